@@ -11,7 +11,7 @@ from bisector.digest import digest
 from bisector.documents import Ends, Parting, Sample, Verdict
 from bisector.investigation.corrections import Corrections, apply_corrections
 from bisector.investigation.step import MAIN, PlanningStep, RunRequest, served_by
-from bisector.oracles import Judgement, Oracle, was_run
+from bisector.oracles import BaseOracle, Judgement, Oracle, was_run
 from bisector.oracles.base import last_lines
 from bisector.planner import Tally
 from bisector.report.wording import short
@@ -33,6 +33,14 @@ class RunGrader:
     @cached_property
     def corrections(self) -> Corrections:
         return apply_corrections(self.step, self.oracle)
+
+    @property
+    def measures(self) -> bool:
+        return isinstance(self.oracle, BaseOracle) and self.oracle.measures
+
+    @property
+    def drifts(self) -> bool:
+        return isinstance(self.oracle, BaseOracle) and self.oracle.drifts
 
     @property
     def marked(self) -> Mapping[str, Verdict]:

@@ -41,7 +41,7 @@ def to_build_ahead(search: Translation, state: State, log: Log, orders: Orders) 
     step, requires = search.step, search.step.spec.requires
     wanted = step.settings.shortcuts and (requires.gpus or requires.vram_gb) and builds(step.spec)
     # A compiler beside a timed run would change what it measures.
-    if not (wanted and orders.batches and step.slots == 1) or search.grader.oracle.name == "metric":
+    if not (wanted and orders.batches and step.slots == 1) or search.grader.drifts:
         return []
     guesses = likely_builds(search.survey.graph, state, log, orders.batches[0])
     return list(map(search.target, guesses)) if step.builds_left() >= SPARE_BUILDS else []

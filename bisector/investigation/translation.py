@@ -118,9 +118,8 @@ class Translation:
         verdict: RunVerdict = "good" if said == "good" else "bad" if said == "bad" else untestable
         if outdated:
             return Run(run.number, build, verdict)
-        value = (
-            step.cached(f"value/{run.number}", partial(self._value, run)) if grader.oracle.name == "metric" else None
-        )
+        key = f"value/{grader.oracle.key}/{run.number}"
+        value = step.cached(key, partial(self._value, run)) if grader.measures else None
         purpose, spent = purpose_of(run.search), run.number in grader.spent
         return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent)
 

@@ -28,6 +28,8 @@ class BaseOracle(ABC):
     notes: tuple[Note, ...] = ()  # shown at once in the progress, unlike `advice`, which waits for the result
     harmless: frozenset[str] = frozenset()  # errors that explain no failure, as successful runs print them too
     fallible = False  # its scores are opinions: the chance, from 0 to 1, that the output is broken
+    measures = False  # its scores are measurements, which may worsen in several steps or creep
+    drifts = False  # they depend on how busy the machine is, so only neighbouring runs on one worker compare
 
     def judge(self, capture: Capture) -> Judgement:
         failure = failure_of(capture, self.harmless)

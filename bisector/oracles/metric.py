@@ -40,6 +40,7 @@ class Reading:
 
 class Metric(BaseOracle):
     name = "metric"
+    measures = drifts = True
 
     def __init__(self, pattern: str, good: Sequence[float], bad: Sequence[float], runs: int) -> None:
         self.pattern = pattern
