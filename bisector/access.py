@@ -22,6 +22,7 @@ class Submitter:
     name: str  # a token's name; jobs of one name share caches and builds
     admin: bool = False
     local: bool = False  # `bisector run`: the caller's own environment and git credentials
+    untrusted: bool = False  # a stranger wrote the spec, and so chose the repository's submodules
 
 
 CALLER = Submitter("local", admin=True, local=True)
@@ -106,11 +107,16 @@ def check_repo(field: str, url: str, by: Submitter) -> list[str]:
     return check_address(field, url, by, GIT_SCHEMES)
 
 
+def addresses_in(spec: JobSpec) -> list[tuple[str, str]]:
+    """Each place that a job fetches from, after the field that names it."""
+    direct = [("requirements", Requirement(line).url) for line in spec.requirements]
+    named = [("repo", spec.repo), ("index", spec.index), *direct, *spec.space.addresses(spec)]
+    return [(field, url) for field, url in named if url]
+
+
 def check_spec_access(spec: JobSpec, by: Submitter) -> None:
     """The checks that can be made at submission. Workers make them again, and on submodules."""
-    direct = [("requirements", Requirement(line).url) for line in spec.requirements]
-    direct += spec.space.addresses(spec)
-    for field, url in [("repo", spec.repo), ("index", spec.index), ("callback", spec.callback), *direct]:
+    for field, url in [*addresses_in(spec), ("callback", spec.callback)]:
         try:
             if url and field.endswith("repo"):
                 check_repo(field, url, by)

@@ -218,6 +218,7 @@ class Progress(BaseModel):
     picture: list[Cell] = Field([], description="The main search's range, oldest first")
     first_look: list[Look] = Field([], description="Each end that has run, good before bad. Kept when the job ends")
     marks: dict[str, Verdict] = Field({}, description="The candidates that a person has marked as a whole")
+    verdicts: list[dict[str, str]] = Field([], description="All that people have ruled, as a spec's `verdicts`")
 
 
 class Activity(BaseModel):

@@ -3,13 +3,13 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from bisector.access import parse_address
+from bisector.access import addresses_in, parse_address
 from bisector.errors import BadInput
 from bisector.git.command import GitError, git
 from bisector.spec import JobSpec, parse_spec, read_file, space_of
@@ -21,18 +21,55 @@ SCRIPT_SUFFIXES = {".py": "python3", ".sh": "bash", ".bash": "bash"}
 SCRIPTS = ("setup", "build", "repro")
 
 
-def load_spec(source: SpecSource) -> JobSpec:
-    """A spec from a mapping or a file, read as the command line reads it."""
+# Asked, with a field and a path on this machine, whether an untrusted spec may use that path.
+Confirm = Callable[[str, str], bool]
+
+
+def load_spec(source: SpecSource, *, trust: bool = False) -> JobSpec:
+    """A spec from a mapping or a file, read as the command line reads it. `trust` lets an untrusted one name files."""
     if isinstance(source, JobSpec):
+        if source.untrusted and not trust:
+            confirm_paths(source.fields(), (), _nobody_to_ask)
         return source
     if isinstance(source, Mapping):
         fields, folder = deepcopy(dict(source)), Path()
     else:
         fields, folder = read_file(Path(source)), Path(source).parent
     anchor_paths(fields, folder)
+    confirm = _nobody_to_ask if is_untrusted(fields) and not trust else None
+    if confirm:
+        confirm_paths(fields, (), confirm)
     for script in SCRIPTS:
-        bring_files(fields, script, folder)
+        bring_files(fields, script, folder, confirm)
     return complete(fields)
+
+
+def _nobody_to_ask(field: str, path: str) -> bool:
+    return False
+
+
+def is_untrusted(fields: dict[str, Any]) -> bool:
+    return bool(fields.get("untrusted")) and complete(fields).untrusted  # it may be the text "false"
+
+
+def confirm_paths(fields: dict[str, Any], given: Collection[str], confirm: Confirm) -> None:
+    """Refuse an untrusted spec that names a path on this machine, unless the user has `given` it or confirms it."""
+    spec = complete(fields)
+    paths = [(field, url) for field, url in addresses_in(spec) if field != "repo" or fields.get("repo")]
+    paths = [(field, url) for field, url in paths if parse_address(field, url.removeprefix("git+")).scheme == "file"]
+    for field, path in [*paths, *(("models", model.path) for model in spec.models.values() if model.path)]:
+        if path not in given:
+            _require(confirm, field, path)
+
+
+def _require(confirm: Confirm, field: str, path: str) -> None:
+    if not confirm(field, path):
+        name = field.partition(".")[0]
+        flag = "file" if name in SCRIPTS else name.removesuffix("s")
+        raise BadInput(
+            f"{field}: the spec is untrusted, and names {path!r} on this machine. "
+            f"If its scripts may read that, give it with --{flag}; to trust the whole spec, remove 'untrusted'"
+        )
 
 
 def complete(fields: dict[str, Any]) -> JobSpec:
@@ -67,7 +104,7 @@ def anchor_paths(fields: dict[str, Any], folder: Path) -> None:
         anchor(model, "path")
 
 
-def bring_files(fields: dict[str, Any], script: str, folder: Path) -> None:
+def bring_files(fields: dict[str, Any], script: str, folder: Path, confirm: Confirm | None = None) -> None:
     """A one-line command may name a local script that no candidate has, such as `python repro.py`."""
     if not isinstance(fields.get(script), str):
         return
@@ -88,6 +125,8 @@ def bring_files(fields: dict[str, Any], script: str, folder: Path) -> None:
         if text is None or _belongs_to_candidates(path, word, fields):
             continue
         name = name_in_tree(Path(word))
+        if confirm and files.get(name) != read_text(path, "the script"):  # else it was given with --file
+            _require(confirm, script, os.path.abspath(path))
         fields["files"] = files = files | {name: text}
         runner = [] if text.startswith("#!") else [SCRIPT_SUFFIXES.get(path.suffix, "bash")]
         if alone:

@@ -57,4 +57,6 @@ def _from_report(request: Request, form: dict[str, str]) -> Response:
     found = forms.fill_in(drafted.spec)
     kept = [name for name, text in found.items() if text and form.get(name, "").strip() not in ("", text.strip())]
     values = found | {name: text for name, text in form.items() if text.strip()}
+    if drafted.spec and "untrusted" not in values[forms.MORE]:  # what was typed there is kept in place of the draft's
+        values[forms.MORE] = f"{values[forms.MORE].rstrip()}\nuntrusted: true\n"
     return render(request, "new.html", values=values, draft=drafted, kept=kept)

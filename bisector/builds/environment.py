@@ -33,10 +33,11 @@ def ambient(job: Job, settings: RunSettings) -> dict[str, str]:
     """What scripts get of this process's environment."""
     whole = job.inherit_env and not job.sandbox
     env = {"PATH": os.defpath, **({} if whole else {"LANG": "C.UTF-8"}), **manager_homes()}
+    passed = () if job.spec.untrusted else settings.pass_env
     for name, value in os.environ.items():
         known = HARMLESS.fullmatch(name) or TOOLCHAIN.fullmatch(name)
         safe = known and not SECRET_NAME.search(name) and not SECRET_VALUE.search(value)
-        if (whole or safe or name in settings.pass_env) and not NEVER.fullmatch(name):
+        if (whole or safe or name in passed) and not NEVER.fullmatch(name):
             env[name] = value
     if job.inherit_env and job.sandbox:
         env["PYTHONUSERBASE"] = site.getuserbase()  # the caller's `pip install --user`, which HOME no longer leads to

@@ -87,7 +87,7 @@ class JobEnvironment:
             hidden=[self.home, *_database_files()],
             gpus=gpus,
             graphics=bool(gpus) or job.inherit_env or backend in ("vulkan", "sycl"),
-            private_hosts=None if job.admin else self._index_hosts,
+            private_hosts=None if job.admin and not job.spec.untrusted else self._index_hosts,
         )
         return Workspace(slot, seen_as, env, (layout.runner or SandboxRunner)(policy, slot.with_suffix(".scratch")))
 
@@ -117,7 +117,8 @@ class JobEnvironment:
     def index(self) -> IndexSettings:
         settings = index_settings(self.job.spec)
         # Whatever uv is told, a project's build can read, so the operator's passwords are for administrators.
-        return settings if self.job.admin or self.job.spec.index else settings.anonymous()
+        trusted = self.job.admin and not self.job.spec.untrusted
+        return settings if trusted or self.job.spec.index else settings.anonymous()
 
     @functools.cached_property
     def _index_hosts(self) -> set[tuple[str, int]]:

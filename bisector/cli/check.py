@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @with_spec
-def check(spec: "JobSpec", as_json: AsJson = False, sandbox: Sandbox = False) -> None:
+def check(spec: "JobSpec", as_json: AsJson = False, sandbox: Sandbox = None) -> None:
     """Run each end, and show its output and how it was read. Nothing between them is built.
 
     Exits 0 when good reads as good and bad as bad, 1 otherwise, 2 for bad input and 3 when the job fails.

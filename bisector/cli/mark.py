@@ -30,7 +30,7 @@ def mark(
     run: Annotated[int | None, typer.Option("--run", min=1, metavar="N", help="A run, by its number.")] = None,
     as_json: AsJson = False,
     slots: Slots = 1,
-    sandbox: Sandbox = False,
+    sandbox: Sandbox = None,
 ) -> None:
     """Give your own verdict on a run or a candidate, and wait for the new answer. Exits as `run` does.
 

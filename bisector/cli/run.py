@@ -22,7 +22,10 @@ EXIT_INTERRUPTED = 130
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the job document instead of a report.")]
 Slots = Annotated[int, typer.Option("--jobs", "-j", min=1, max=256, metavar="N", help="Probes at a time.")]
-Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run the scripts in the sandbox.")]
+Sandbox = Annotated[
+    bool | None,
+    typer.Option("--sandbox/--no-sandbox", help="Run the scripts in the sandbox. [default: if the spec is untrusted]"),
+]
 Start = Callable[["Database", "Session"], "Job"]
 
 
@@ -31,7 +34,7 @@ def run(
     fields: dict[str, Any],
     as_json: AsJson = False,
     slots: Slots = 1,
-    sandbox: Sandbox = False,
+    sandbox: Sandbox = None,
     resume: Annotated[
         str | None, typer.Option("--continue", metavar="ID", help="Go on with an earlier job; takes --budget or --fix.")
     ] = None,
@@ -50,7 +53,7 @@ def run(
     raise typer.Exit(exit_code(document))
 
 
-def run_job(spec: "JobSpec", *, slots: int = 1, sandbox: bool = False, as_json: bool = False) -> "JobDocument":
+def run_job(spec: "JobSpec", *, slots: int = 1, sandbox: bool | None = None, as_json: bool = False) -> "JobDocument":
     """Run a job with its progress and its report on show."""
     from bisector.access import CALLER
     from bisector.store import jobs
@@ -78,7 +81,7 @@ def _reopen(session: "Session", job_id: str, fields: dict[str, Any]) -> "Job":
     return job
 
 
-def run_and_report(start: Start, slots: int, sandbox: bool, as_json: bool) -> "JobDocument":
+def run_and_report(start: Start, slots: int, sandbox: bool | None, as_json: bool) -> "JobDocument":
     from bisector.cli.outcome import show
 
     document = run_locally(start, slots, sandbox)
@@ -86,7 +89,7 @@ def run_and_report(start: Start, slots: int, sandbox: bool, as_json: bool) -> "J
     return document
 
 
-def run_locally(start: Start, slots: int, sandbox: bool, *, show_looks: bool = True) -> "JobDocument":
+def run_locally(start: Start, slots: int, sandbox: bool | None, *, show_looks: bool = True) -> "JobDocument":
     from bisector.cli.progress import follow
     from bisector.runtime.local import LocalJob
 

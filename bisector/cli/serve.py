@@ -46,11 +46,8 @@ def serve(
             own = worker_settings(None, slots, label)
             stack.enter_context(Executor(stack.enter_context(online(app.state.db, settings, own, sandbox=sandbox))))
         print(f"Serving on {url_of(listener)}", flush=True)
-        link = f"{settings.url.rstrip('/')}/login?token="
-        if settings.token:  # one that the operator chose is never printed
-            print(f"Log in at {link}{app.state.authenticator.link_code()}")
-            print(f"The link lasts {LINK_MINUTES} minutes. After that, log in with BISECTOR_TOKEN.", flush=True)
-        else:
-            print(f"Log in at {link}{app.state.token}")
-            print(f"The token is kept in {settings.home / 'token'}", flush=True)
+        link = f"{settings.url.rstrip('/')}/login?token={app.state.authenticator.link_code()}"
+        lasting = "BISECTOR_TOKEN" if settings.token else f"the token in {settings.home / 'token'}"
+        print(f"Log in at {link}")
+        print(f"The link lasts {LINK_MINUTES} minutes. After that, log in with {lasting}", flush=True)
         run(app, listener)

@@ -3,19 +3,24 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bisector.cli.dialogue import choose, has_terminal
 from bisector.errors import BadInput
-from bisector.local_spec import SCRIPTS, anchor_paths, bring_files, name_in_tree
+from bisector.local_spec import SCRIPTS, anchor_paths, bring_files, confirm_paths, is_untrusted, name_in_tree
 from bisector.spec import read_fields, read_file
 from bisector.spec.reading import read_text
 
 PLURALS = {"prompt": "prompts", "requirement": "requirements"}
 
 
-def gather(spec_file: Path | None, flags: dict[str, Any]) -> dict[str, Any]:
-    """Flags override the file. A path in the file is relative to the file, and one in a flag to here."""
+def gather(spec_file: Path | None, flags: dict[str, Any], *, trust: bool = False) -> dict[str, Any]:
+    """Flags override the file. A path in the file is relative to the file, and one in a flag to here.
+
+    Without `trust`, an untrusted file gets only the paths that a flag gives or the user confirms.
+    """
     fields: dict[str, Any] = {}
     if spec_file:
         fields = read_fields(sys.stdin.buffer.read()) if str(spec_file) == "-" else read_file(spec_file)
@@ -29,9 +34,28 @@ def gather(spec_file: Path | None, flags: dict[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         merge = isinstance(value, dict) and isinstance(fields.get(name), dict) and name not in ("oracle", "recipe")
         fields[name] = fields[name] | value if merge else value
+    wary = spec_file is not None and not trust and is_untrusted(fields)
+    if wary:
+        confirm_paths(fields, set(_texts(given)), _confirm)
     for script in SCRIPTS:
-        bring_files(fields, script, spec_file.parent if spec_file and script not in flags else Path())
+        if spec_file and script not in flags:
+            bring_files(fields, script, spec_file.parent, _confirm if wary else None)
+        else:
+            bring_files(fields, script, Path())
     return fields
+
+
+def _confirm(field: str, path: str) -> bool:
+    question = f"This spec is untrusted, and its `{field}` names {path!r}. May its scripts read that?"
+    return has_terminal() and choose(question, "yes", "no") == "yes"
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from (value, value.rpartition("@")[2].strip())  # a requirement may be `NAME @ URL`
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def _field(flag: str, value: Any) -> dict[str, Any]:

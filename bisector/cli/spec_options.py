@@ -68,7 +68,7 @@ def with_fields(command: Callable[..., None]) -> Callable[..., None]:
         from bisector.cli.spec_input import gather
 
         flags = {name: value for name in FLAGS if (value := arguments.pop(name)) not in (None, [])}
-        command(fields=gather(spec_file, flags), **arguments)
+        command(fields=gather(spec_file, flags, trust=arguments.get("sandbox") is False), **arguments)
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

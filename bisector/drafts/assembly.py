@@ -50,6 +50,8 @@ def draft(text: str, repo: str | None = None, *, comments: Sequence[str] = (), o
     _add_range(made, project, evidence, *find_ends(posts, project), job)
     made = Draft(made.spec | job.spec, made.sources | job.sources, made.missing + job.missing)
     _add_date(made, posts[0], opened)
+    if made.spec:
+        made.set("untrusted", True, "a report, so it runs in the sandbox, without your variables and files")
     return made
 
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from bisector.access import without_credentials
+from bisector.access import parse_address, without_credentials
 from bisector.errors import BadInput
 from bisector.git.command import GitError
 from bisector.git.mirror import LocalMirror, Mirror
@@ -38,6 +38,9 @@ def locate(parent: Mirror, path: str, name: str, url: str, commit: str) -> Mirro
     """The submitter's rights hold for a submodule's URL as they do for `repo`."""
     field, cause = f"submodule {path}", "it has no such commit"
     for place in _places(parent, name, url):
+        is_remote = not isinstance(parent, LocalMirror)
+        if parent.mirrors.by.untrusted and is_remote and parse_address(field, place).scheme == "file":
+            raise BadInput(f"{field}: {place!r} is a path on this machine, which an untrusted job may not read")
         mirror = parent.mirrors.open(place, field)
         try:
             if mirror.ensure(commit):

@@ -70,7 +70,7 @@ class StepCache:
 
 
 def submitter_of(job: Job) -> Submitter:
-    return Submitter(job.owner, job.admin, job.local)
+    return Submitter(job.owner, job.admin, job.local, job.spec.get("untrusted", False))
 
 
 def build_family(job: Job) -> str:

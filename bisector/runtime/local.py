@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from bisector import builds
 from bisector.access import CALLER
 from bisector.documents import ACTIVE, JobDocument
-from bisector.errors import BadInput, Fault
+from bisector.errors import BadInput, BisectorError, Fault
 from bisector.execution.locks import try_lock
 from bisector.local_spec import SpecSource, load_spec
 from bisector.runtime.executor import Executor
@@ -35,11 +35,10 @@ class LocalJob(ExitStack):
     A job that another process is running is only followed.
     """
 
-    def __init__(self, start: Callable[[Database, Session], Job], slots: int, sandbox: bool) -> None:
+    def __init__(self, start: Callable[[Database, Session], Job], slots: int, sandbox: bool | None) -> None:
+        """With `sandbox` None, only an untrusted job runs in the sandbox."""
         super().__init__()
         settings = Settings.load()
-        if sandbox:
-            builds.check_sandbox()
         self._db, self._home = Database(settings.database), settings.home
         self.refused = self._disk_is_full = False
         self.callback(self._db.close)
@@ -47,12 +46,18 @@ class LocalJob(ExitStack):
         try:
             end_abandoned(self._db, self._home)
             with self._db.write() as session:
-                self.id = start(self._db, session).id
+                job = start(self._db, session)
+                self.id, sandbox = job.id, job.spec.get("untrusted", False) if sandbox is None else sandbox
+                if sandbox:
+                    builds.check_sandbox()
                 (path := lock_file(self._home, self.id)).parent.mkdir(parents=True, exist_ok=True)
                 self._is_ours = self.enter_context(try_lock(path))
+        except BisectorError:
+            self.close()
+            raise
         except SQLAlchemyError as error:
             raise Fault(f"cannot write to the database {self._db.url}: {getattr(error, 'orig', error)}") from None
-        self._worker = Worker(self._db, settings, socket.gethostname(), sandbox, slots, only_job=self.id)
+        self._worker = Worker(self._db, settings, socket.gethostname(), bool(sandbox), slots, only_job=self.id)
 
     def __enter__(self) -> Self:
         if self._is_ours:
@@ -88,9 +93,9 @@ class LocalJob(ExitStack):
             lock_file(self._home, self.id).unlink(missing_ok=True)
 
 
-def run(spec: SpecSource, *, slots: int = 1, sandbox: bool = False) -> JobDocument:
+def run(spec: SpecSource, *, slots: int = 1, sandbox: bool | None = None) -> JobDocument:
     """Run a job to its end, from a mapping, a `JobSpec` or the path of a spec file. A mistake raises BadInput."""
-    checked = load_spec(spec)
+    checked = load_spec(spec, trust=sandbox is False)
     with LocalJob(lambda db, session: jobs.submit(db, session, checked, CALLER), slots, sandbox) as job:
         while (document := job.document()).status in ACTIVE:
             time.sleep(POLL)

@@ -103,6 +103,7 @@ class _RunProbe:
         worker, by, kind = self.worker, submitter_of(self.job), space_kind(target.space)
         spec, home = kind.spec_for(target, self.spec), worker.settings.home
         trust = "local" if by.local else f"{'admin' if by.admin else 'user'}:{by.name}"
+        trust += f":{self.job.id}" * by.untrusted  # or a stranger's script could read and poison the user's caches
         needs = oracle_kind(spec.oracle).needs
         if self.raised:
             needs = replace(needs, **self.raised | {"extra_prompts": tuple(self.raised["extra_prompts"])})

@@ -12,7 +12,7 @@ from bisector.plugins import installed
 from bisector.spec.errors import SpecError
 from bisector.spec.extensions import Extensible
 from bisector.spec.oracle import OracleSpec
-from bisector.spec.parts import Budget, Fix, Model, Prompt, RecipeSpec, Requires, Server
+from bisector.spec.parts import Budget, Fix, GivenVerdict, Model, Prompt, RecipeSpec, Requires, Server
 from bisector.spec.space import SpaceDefinition, space_of, spaces_named
 from bisector.spec.values import Day, Files, Script, Seconds, Setting, Variable, Word, Words, listed
 
@@ -70,7 +70,7 @@ class JobSpec(Extensible):
     )
     budget: Budget = Field(Budget(), description="The most runs, builds and seconds that the search may spend")
     env: dict[Variable, Setting] = Field(
-        {}, description="Variables for the scripts. Their values are hidden from other readers"
+        {}, description="Variables for the scripts. Other readers see only values that are plainly not secret"
     )
     paths: Words = Field([], description="Commits that touch these paths are taken to be likelier. None is ruled out")
     first_parent: bool = Field(
@@ -105,6 +105,12 @@ class JobSpec(Extensible):
     narrow: bool = Field(False, description="Also find the hunks of the culprit that cause the failure")
     fixes: Annotated[list[Fix], BeforeValidator(listed), Field(max_length=32)] = Field(
         [], description="Proposed fixes, each tried on top of `bad`"
+    )
+    verdicts: list[GivenVerdict] = Field(
+        [], max_length=1000, description="What a person has ruled. The command that repeats a job carries these along"
+    )
+    untrusted: bool = Field(
+        False, description="A stranger wrote it: run it only in the sandbox, without the user's variables and files"
     )
     public: bool = Field(False, description="Anyone who can reach the service may read this job")
     callback: Word | None = Field(None, description="Gets a signed POST when the job ends")

@@ -211,6 +211,20 @@ class Fix(Part):
         return self
 
 
+class GivenVerdict(Part):
+    """A person's verdict on a candidate, on an output wherever it appears, or on an output of one candidate."""
+
+    verdict: Literal["good", "bad", "untestable"]
+    candidate: Word | None = Field(None, description="A commit, version or value")
+    output: Word | None = Field(None, description="The digest of an output, as in a job's `progress.verdicts`")
+
+    @model_validator(mode="after")
+    def _about_something(self) -> Self:
+        if not (self.candidate or self.output):
+            raise ValueError("needs 'candidate', 'output' or both")
+        return self
+
+
 def _url_path(path: str, example: str) -> str:
     if "://" in path:
         raise ValueError(f"must be a path such as {example}, not a URL")

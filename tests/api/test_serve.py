@@ -25,7 +25,8 @@ def service(tmp_path_factory):
 def test_it_makes_a_private_token_and_prints_a_link(service):
     path = service.home / "token"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert f"{service.url}/login?token={path.read_text().strip()}" in service.log
+    assert f"{service.url}/login?token=" in service.log
+    assert path.read_text().strip() not in service.log
 
 
 def test_with_a_token_of_the_operators_it_prints_a_link_that_is_not_that_token(tmp_path):

@@ -104,7 +104,7 @@ SPECS = {
 @pytest.mark.parametrize("report", SPECS, ids=range(len(SPECS)))
 def test_a_full_report_gives_a_job_that_is_accepted(report):
     made = draft(report)
-    assert made.spec == SPECS[report]
+    assert made.spec == SPECS[report] | {"untrusted": True}
     assert made.sources.keys() == made.spec.keys()
     check_spec(spec := parse_spec(read_fields(made.as_yaml())))
     assert spec == parse_spec(made.spec)
@@ -213,7 +213,7 @@ def test_an_issue_is_read_with_its_comments_and_the_token_goes_only_to_its_own_h
         done = command("draft", url, "--json", cwd=tmp_path, github_token=TOKEN, github_api_url=github.api_url)
         refused = command("draft", url, cwd=tmp_path, github_token=TOKEN)
     spec = {"repo": f"{github.url}/{REPO}", "good": "v1.4", "bad": "v2.0", "first_seen": "2025-03-04"}
-    assert json.loads(done.stdout)["spec"] == spec
+    assert json.loads(done.stdout)["spec"] == spec | {"untrusted": True}
     assert (refused.returncode, "401" in refused.stderr) == (2, True)
 
 
