@@ -57,6 +57,7 @@ class Capture:
     # The last stage reached. Any but "run" means that the candidate could not be built.
     stage: Literal["checkout", "setup", "build", "run"] = "run"
     seed: int = 0
+    candidate: str = ""  # what was run: a commit, a version or a value
     exit_code: int | None = 0  # None after a signal or a time-out
     signal: int | None = None
     timed_out: bool = False

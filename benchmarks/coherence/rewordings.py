@@ -15,6 +15,7 @@ from pathlib import Path
 from samples import written_answers
 from sources import DATA
 
+from bisector.judges.encoder import nearness
 from bisector.oracles.structure import losses
 from bisector.output.passage import Passage
 
@@ -30,7 +31,7 @@ def report(title, pairs, *, show=True):
     blamed, total = Counter(), 0
     for prompt, good, text in pairs:
         total += 1
-        if found := losses([[Passage(good, prompt)]], [Passage(text, prompt)]):
+        if found := losses([[Passage(good, prompt)]], [Passage(text, prompt)], nearness):
             blamed[found[0].kind] += 1
             if show:
                 print(f"  {found[0].reason} {text[:200]!r}", file=sys.stderr)

@@ -5,12 +5,13 @@ import itertools
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bisector.builds.cache import RECORD
 from bisector.builds.job_environment import JobEnvironment
 from bisector.builds.layout import Layout
-from bisector.builds.long_output import READ, shorten
+from bisector.builds.long_output import READ, SearchedLog, shorten
 from bisector.builds.reuse import Record
 from bisector.builds.snapshot import SharedFileChanged, Snapshot
 from bisector.builds.trees import TreePool, untouched_mark
@@ -135,7 +136,8 @@ class Build:
     def _captures(
         self, workspace: Workspace, launch: Launch, seeds: Sequence[int], limit: Callable[[], float], watch: Watch
     ) -> list[Capture]:
-        live, stdout, stderr = LiveLog(watch.log), Log(READ), Log(READ)
+        new_log = partial(SearchedLog, self._environment.job.spec.oracle)
+        live, stdout, stderr = LiveLog(watch.log), new_log(), new_log()
 
         def shown(sink: Sink) -> Sink:
             def write(data: bytes) -> None:
@@ -149,13 +151,13 @@ class Build:
 
         argv = workspace.script("repro", launch.repro) if launch.repro else []
         sinks, job = [shown(stdout.write), shown(stderr.write)], self._environment.job
-        session = ServerSession(workspace, launch.server, job, argv, seeds, READ) if launch.server else None
+        session = ServerSession(workspace, launch.server, job, argv, seeds, READ, new_log) if launch.server else None
         if session:
             argv, sinks = session.argv, [*sinks, shown(session.log), session.hear]
         ending = workspace.execute(argv, sinks, seconds_allowed, watch)
         if ending.excess:
             stderr.say(f"bisector: error: stopped, as {ending.excess}")
-        output = _output(workspace.folder)
+        output = _output(workspace.folder, new_log())
         capture = Capture(
             exit_code=ending.exit_code,
             signal=ending.signal,
@@ -164,14 +166,13 @@ class Build:
             stdout=str(stdout),
             stderr=str(stderr),
             output=None if output is None else str(output),
-            unread_bytes=sum(log.dropped for log in (stdout, stderr, output) if log),
+            unread_bytes=sum(log.unread for log in (stdout, stderr, output) if log),
         )
         return session.captures(capture) if session else [capture]
 
 
-def _output(slot: Path) -> Log | None:
+def _output(slot: Path, log: Log) -> Log | None:
     if (descriptor := open_inside(slot, "output")) is None:
         return None
-    log = Log(READ)
     log.read_file(descriptor)
     return log

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import os
 import re
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -11,13 +13,14 @@ from itertools import islice, pairwise
 import regex
 
 from bisector.capture import Capture
-from bisector.execution.logs import GAP, KEPT
+from bisector.execution.logs import GAP, KEPT, Log, as_text
 from bisector.output.logs import TIMING, LineKind, classify
 from bisector.output.terminal import render
 from bisector.spec import OracleSpec
 from bisector.spec.values import Pattern
 
-READ = 4 << 20  # bytes at each end of a stream that are looked through; what lies between goes by unread
+READ = 4 << 20  # bytes at each end of a stream that are looked through; what lies between is only searched for patterns
+BLOCK = 1 << 20  # bytes of that in one search
 RARE = 20  # lines of one form, such as "tensor 12 loaded" and "tensor 13 loaded", beyond which they are routine
 MATCHES = 20  # kept of a pattern's first matches, and as many of its last
 AROUND = 2000  # characters kept of a long line that is rare, and on each side of a match
@@ -36,11 +39,70 @@ class Shortened:
     searched: bool = True  # False if a pattern was too slow to be looked for throughout
 
 
-def shorten(capture: Capture, oracle: OracleSpec) -> Capture:
+class SearchedLog(Log):
+    """Keeps both ends of a stream, and from between them the lines that match one of the oracle's patterns."""
+
+    def __init__(self, oracle: OracleSpec, kept: int = READ) -> None:
+        super().__init__(kept)
+        self._patterns = _patterns(oracle)
+        self._block = bytearray()  # left out, and not yet searched
+        self._first: list[str] = []
+        self._last: deque[str] = deque(maxlen=MATCHES)
+        self._seconds_left = PATTERN_SECONDS if self._patterns else 0.0
+
+    @property
+    def unread(self) -> int:
+        return self.dropped if self._seconds_left <= 0 else 0
+
+    def read_file(self, descriptor: int) -> None:
+        if not self._patterns:
+            return super().read_file(descriptor)
+        with open(descriptor, "rb") as file:
+            while data := file.read(BLOCK):
+                self.write(data)
+                if self.unread:  # it may be far too long to read through
+                    skipped = max(0, os.fstat(descriptor).st_size - self._kept - file.tell())
+                    file.seek(skipped, os.SEEK_CUR)
+                    self.dropped += skipped
+                    return self.write(file.read(self._kept))
+
+    def _drop(self, data: bytearray) -> None:
+        if self._seconds_left > 0:
+            # Each search overlaps its neighbours, as a line or a match may lie across the cut.
+            self._block += data if self.dropped else self._head[-AROUND:] + data
+            if len(self._block) >= BLOCK:
+                self._search(self._block)
+                del self._block[:-AROUND]
+
+    def _gap(self) -> str:
+        if self._block and self._seconds_left > 0:
+            self._search(self._block + self._tail[:AROUND])
+            self._block.clear()
+        return super()._gap() + "".join(f"{lines.rstrip()}\n" for lines in (*self._first, *self._last))
+
+    def _search(self, data: bytearray) -> None:
+        began, text = time.monotonic(), render(as_text(data))
+        # The first and last lines are cut, and a neighbouring search has them whole.
+        text = text[text.find("\n", 0, AROUND) + 1 :]
+        text = text[: end + 1] if (end := text.rfind("\n", -AROUND)) >= 0 else text
+        try:
+            spans = sorted({span for pattern in self._patterns for span in _matches(pattern, text)})
+        except (TimeoutError, MemoryError):
+            spans, self._seconds_left = [], 0.0
+        for start, end in spans:
+            (self._first if len(self._first) < MATCHES else self._last).append(text[start:end])
+        self._seconds_left -= time.monotonic() - began
+
+
+def _patterns(oracle: OracleSpec) -> list[str]:
     fields = OracleSpec.model_fields
     options = [getattr(oracle, name) for name in oracle.model_fields_set if fields[name].annotation == Pattern | None]
+    return list(filter(None, options))
+
+
+def shorten(capture: Capture, oracle: OracleSpec) -> Capture:
     streams = (capture.stdout, capture.stderr, capture.server_log, capture.output or "")
-    stdout, stderr, server_log, output = parts = [_shorten(text, [*filter(None, options)]) for text in streams]
+    stdout, stderr, server_log, output = parts = [_shorten(text, _patterns(oracle)) for text in streams]
     return replace(
         capture,
         stdout=stdout.text,

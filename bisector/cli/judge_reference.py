@@ -1,10 +1,11 @@
 """`bisector judge --reference`: the reference oracle's opinion of one saved output, beside the good build's."""
 
 import json
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter
 from bisector.capture import Capture, Reply, Token
 from bisector.engines.client import answers
 from bisector.errors import BadInput, Fault
-from bisector.judges import Judge
+from bisector.judges import Judge, encoder
 from bisector.judges.choice import open_scorer
 from bisector.oracles import Endpoints, Judgement
 from bisector.oracles.coherence.layout import plain_layout
@@ -32,7 +33,24 @@ def compare_outputs(
     prompts = [prompt] if prompt else []
     if not any(passage.text for passage in plain_layout(at_good, at_bad, prompts, "").read(at_good[0])):
         raise BadInput("there is no generated text in the reference; --raw judges all that it holds")
-    return judge_pair(Endpoints(at_good, at_bad, prompts, "", judge.assess, score=partial(_score, model)))
+    score = partial(_score, model)
+    return judge_pair(Endpoints(at_good, at_bad, prompts, "", judge.assess, score=score, nearness=_nearness))
+
+
+def _nearness(text: str, others: Sequence[str]) -> float | None:
+    try:
+        if not encoder.has_encoder():
+            raise Fault("it needs the torch extra")
+        _say(f"Checking the answer's topic with {encoder.MODEL}, a download of {encoder.DOWNLOAD} the first time.")
+        return encoder.nearness(text, others)
+    except Fault as fault:
+        _say(f"The topic check was not used: {fault}.")
+        return None
+
+
+@cache  # each line is said once
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def _capture(output: str, prompt: str) -> Capture:

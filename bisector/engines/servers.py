@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -38,7 +38,14 @@ class ServerSession:
     """Makes a run for each seed, and ends early with the first run that fails."""
 
     def __init__(
-        self, workspace: Workspace, server: Server, job: Job, repro: Sequence[str], seeds: Sequence[int], log_bytes: int
+        self,
+        workspace: Workspace,
+        server: Server,
+        job: Job,
+        repro: Sequence[str],
+        seeds: Sequence[int],
+        log_bytes: int,
+        new_log: Callable[[int], Log] = Log,
     ) -> None:
         own = chosen(job.spec, workspace.env)
         extra = [Prompt(text=text, temperature=0, max_tokens=EXTRA_TOKENS) for text in job.needs.extra_prompts]
@@ -47,7 +54,7 @@ class ServerSession:
         replies = max(1, sum((len(prompt.turns) or 1) * prompt.repeat for prompt in own))
         kept = max(MIN_REPLY, KEPT // replies)
         self._runs = [ServerRun(own, None if job.needs == CaptureNeeds() else extra, kept) for _ in seeds]
-        self._logs = [Log(max(KEPT, log_bytes // len(seeds))) for _ in seeds]
+        self._logs = [new_log(max(KEPT, log_bytes // len(seeds))) for _ in seeds]
         self._logging = 0  # the run that the server's output belongs to
         self._seconds: list[float] = []  # of each run before the one under way
         self._started, self._pending = time.monotonic(), b""
@@ -102,7 +109,7 @@ class ServerSession:
         ends.append(replace(whole, seconds=max(0.0, whole.seconds - self.earlier_seconds)))
         return [
             run.add_to(
-                replace(end, server_log=str(log).partition(STOPPING)[0], unread_bytes=end.unread_bytes + log.dropped)
+                replace(end, server_log=str(log).partition(STOPPING)[0], unread_bytes=end.unread_bytes + log.unread)
             )
             for run, log, end in zip(self._runs, self._logs, ends, strict=False)
         ]

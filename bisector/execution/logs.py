@@ -27,8 +27,20 @@ class Log:
         self._head += data[:room]
         self._tail += data[room:]
         if (excess := len(self._tail) - self._kept) > 0:
+            self._drop(self._tail[:excess])
             del self._tail[:excess]
             self.dropped += excess
+
+    def _drop(self, data: bytearray) -> None:
+        """A subclass's last look at what is left out."""
+
+    @property
+    def unread(self) -> int:
+        """Bytes that went by with nobody looking."""
+        return self.dropped
+
+    def _gap(self) -> str:
+        return GAP.format(self.dropped)
 
     def say(self, line: str) -> None:
         """Add a line of our own."""
@@ -45,7 +57,7 @@ class Log:
             return as_text(self._head + self._tail)
         # A character cut in two would read as mojibake, which is a symptom that oracles look for.
         head, tail = as_text(self._head).rstrip("\ufffd"), as_text(self._tail).lstrip("\ufffd")
-        return f"{head}\n{GAP.format(self.dropped)}{tail}"
+        return f"{head}\n{self._gap()}{tail}"
 
     def read_file(self, descriptor: int) -> None:
         """Take in both ends of a file without reading its middle, and close it."""

@@ -43,7 +43,8 @@ def _weigh_the_judge(finished: FinishedSearch, result: Result) -> Iterator[Note]
         """For each distinct output with that verdict, the chance that it is broken."""
         found = {}
         for run in (run for run in _runs(finished, candidates) if grader.verdict(run) == verdict):
-            read, score = reading(step, oracle, run), grader.judgement(run).score
+            read, judged = reading(step, oracle, run), grader.judgement(run)
+            score = judged.score if judged.chance is None else judged.chance
             certain = read.failed or score is None or run.correction or grader.corrections.ruling(step, oracle, run)
             found[read.output] = float(verdict == "bad") if certain else score or 0.0
         return found

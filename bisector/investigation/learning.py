@@ -10,6 +10,7 @@ from bisector.documents import Note
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.scoring import score
 from bisector.investigation.step import MAIN, PlanningStep, RunRequest
+from bisector.investigation.topics import nearness
 from bisector.judges import Assessment, choose_judge, open_judge
 from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn
 from bisector.oracles.reference.learning import ENDS_DIFFER
@@ -59,7 +60,17 @@ def _endpoints(step: PlanningStep, good: list[Capture], bad: list[Capture]) -> E
     greedy = {text for prompt in step.spec.prompts for text in prompt.texts if prompt.temperature == 0}
     earlier = {text: prompt.turns[:turn] for prompt in step.spec.prompts for turn, text in enumerate(prompt.turns)}
     script = "\n".join([step.spec.repro or "", *step.spec.files.values()])
-    return Endpoints(good, bad, prompts, script, partial(_assess, step), greedy, earlier, partial(score, step))
+    return Endpoints(
+        good,
+        bad,
+        prompts,
+        script,
+        partial(_assess, step),
+        greedy,
+        earlier,
+        partial(score, step),
+        partial(nearness, step),
+    )
 
 
 def _tell(step: PlanningStep, notes: Sequence[tuple[str, str]]) -> None:

@@ -27,7 +27,7 @@ class BaseOracle(ABC):
     calibration: tuple[int, int] = (0, 0)
     notes: tuple[Note, ...] = ()  # shown at once in the progress, unlike `advice`, which waits for the result
     harmless: frozenset[str] = frozenset()  # errors that explain no failure, as successful runs print them too
-    fallible = False  # its scores are opinions: the chance, from 0 to 1, that the output is broken
+    fallible = False  # its verdicts are opinions, and a judgement's `chance`, or else its score, says how sure
     measures = False  # its scores are measurements, which may worsen in several steps or creep
     drifts = False  # they depend on how busy the machine is, so only neighbouring runs on one worker compare
 

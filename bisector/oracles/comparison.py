@@ -1,15 +1,16 @@
-"""Compares two runs' output, leaving out logs and timings."""
+"""Compares two runs' output, leaving out logs, timings and the names of builds."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import zip_longest
 
 from bisector.capture import Capture
 from bisector.oracles.base import printed
 from bisector.oracles.records import Span
+from bisector.output.banners import without_banners
 from bisector.output.extract import extract
 from bisector.output.logs import NUMBER, TIMING, LineKind, classify, shape, unstamped
 
@@ -31,18 +32,19 @@ class Output:
 def read_output(capture: Capture, prompts: Sequence[str]) -> Output:
     if capture.output is None and capture.replies:
         return Output(printed(capture), {})
-    return _read(printed(capture), tuple(prompts))
+    return _read(printed(capture), tuple(prompts), capture.candidate)
 
 
 @lru_cache(maxsize=32)  # the endpoints' runs are read again at each planning step
-def _read(output: str, prompts: tuple[str, ...]) -> Output:
+def _read(output: str, prompts: tuple[str, ...], candidate: str) -> Output:
     found = extract(output, prompts)
     figures = defaultdict(list)
     for line in found.logs:
         # Beside generated text, an engine's log is only a log.
         if not (TIMING.search(line) or _CIRCUMSTANCE.search(line) or (found.text and classify(line) is LineKind.LOG)):
-            figures[shape(_NUMBERS.sub(" ", unstamped(line)))].append(unstamped(line))
-    return Output(found.text, dict(figures))
+            figures[shape(_NUMBERS.sub(" ", without_banners(unstamped(line), candidate)))].append(unstamped(line))
+    blank = partial(without_banners, candidate=candidate)
+    return Output(blank(found.text), {label: list(map(blank, lines)) for label, lines in figures.items()})
 
 
 def worth_comparing(good: Sequence[Output], bad: Output, tolerance: float) -> list[str]:

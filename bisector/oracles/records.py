@@ -14,6 +14,7 @@ Span = tuple[int, int]
 Note = tuple[str, str]  # a code, and a message for people
 Asked = tuple[str, str, bool]  # a prompt, its answer, and whether that is a reply in the model's chat template
 Scorer = Callable[[Sequence[Asked]], Sequence[Sequence[Token]]]
+Nearness = Callable[[str, Sequence[str]], float | None]  # of a text's subject to the nearest of some others, if known
 
 
 class NoScorer(Exception):
@@ -33,6 +34,7 @@ class Judgement:
     span: Span | None = None  # the part of `text` that decided it
     failure: str | None = None  # set when it crashed, hung or did not build; equal for failures of one kind
     parting: dict[str, Any] | None = None  # the fields of a `documents.Parting`
+    chance: float | None = None  # that the run is bad, where the verdict is an opinion and `score` is not that chance
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Endpoints:
         default_factory=dict
     )  # for a turn, those before it in its conversation
     score: Scorer = _no_scorer  # memoised; the job's own model reads the answers, or it raises NoScorer
+    nearness: Nearness | None = None  # memoised; the first call may load a model
 
     def at(self, end: End) -> Sequence[Capture]:
         return self.good if end == "good" else self.bad

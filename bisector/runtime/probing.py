@@ -154,6 +154,7 @@ class _RunProbe:
 
     def _record_run(self, target: Target, capture: Capture, left: list[int]) -> None:
         capture = replace(capture, extra_replies=capture.extra_replies or ()) if self.raised else capture
+        capture = replace(capture, candidate=target.candidate)
         columns = {"candidate": target.candidate, "target_key": journal.stored_key(target.key, target.rebuild)}
         columns |= {"worker": self.worker.name, "hardware": self.worker.hardware(self.job)}
         columns |= {"label": label_of(target)} if len(self.targets) > 1 else {}

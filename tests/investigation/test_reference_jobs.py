@@ -2,10 +2,14 @@
 
 import sys
 
+import pytest
+
+from bisector.judges import encoder
 from support import toy_model
 from support.history import Repo, engine, planted
 from support.jobs import bisect, notes
-from support.outputs import HEALTHY
+from support.needs import require
+from support.outputs import HEALTHY, PROMPT
 
 
 def test_a_fluent_fault_is_found_past_a_rewording_from_a_single_prompt(tmp_path):
@@ -29,3 +33,18 @@ def test_a_rewording_is_not_reproduced_and_a_model_that_cannot_score_is_explaine
     document = bisect(spec)
     assert document.result.outcome == "not_reproduced"
     assert "GGUF file or a folder of safetensors" in notes(document)["ends_differ"]
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_topic_check_is_announced_or_said_to_be_missing(tmp_path, monkeypatch, installed):
+    if installed:
+        require(encoder.has_encoder(), "the torch extra")
+    monkeypatch.setattr(encoder, "has_encoder", lambda: installed)
+    elsewhere = "Knead the dough for ten minutes, let it rise overnight, and bake the loaf in a hot oven."
+    spec, _ = planted(tmp_path, f"echo {HEALTHY[0]}", f"echo {elsewhere}", 4, repro=f"./engine --prompt '{PROMPT}'")
+    document = bisect(spec | {"min_failure_rate": 0.5})
+    assert document.result.outcome == ("found" if installed else "not_reproduced")
+    assert notes(document).keys() & {"topic_check", "topic_not_checked"} == {
+        "topic_check" if installed else "topic_not_checked"
+    }
+    assert (document.result.judge_doubt is not None) == installed

@@ -1,13 +1,16 @@
 """A verdict on shortened output is the verdict on the whole, or says that it cannot be."""
 
+import os
 from dataclasses import replace
 
 import pytest
 
-from bisector.builds.long_output import shorten
+from bisector.builds.long_output import SearchedLog, shorten
 from bisector.capture import Capture
 from bisector.oracles.patterns import last_match
 from bisector.spec import OracleSpec
+from support.history import planted
+from support.jobs import bisect
 from support.outputs import BROKEN, HEALTHY, learnt
 
 AUTO, FINDS_TOKYO = OracleSpec(), OracleSpec(kind="match", good="step 4000: Tokyo")
@@ -56,3 +59,24 @@ def test_same_output_sees_a_change_in_text_that_is_too_long_to_keep():
 
 def test_one_endless_line_is_cut_too():
     assert len(kept("é" * 2_000_000).stdout) < 270_000
+
+
+@pytest.mark.parametrize("place", [0, 9_990, 10_003, 1_060_000, 2_000_000, 2_989_995])
+def test_a_match_is_kept_wherever_it_is_in_a_stream(place, tmp_path):
+    filler = b"debug: ok\n" * 300_000
+    data = filler[: place // 10 * 10] + b"step 4000: Tokyo\n" + filler[place // 10 * 10 :]
+    piped, read = SearchedLog(FINDS_TOKYO, 10_004), SearchedLog(FINDS_TOKYO, 10_004)
+    for start in range(0, len(data), 65_536):
+        piped.write(data[start : start + 65_536])
+    (tmp_path / "output").write_bytes(data)
+    read.read_file(os.open(tmp_path / "output", os.O_RDONLY))
+    for log in (piped, read):
+        assert "step 4000: Tokyo" in str(log).split("\n")
+        assert (log.unread, len(str(log)) < 21_000) == (0, True)
+
+
+def test_match_finds_a_line_in_the_middle_of_twenty_megabytes(tmp_path):
+    flood = "yes 'debug: tensor loaded' | head -c 10000000; echo"
+    before, after = (f"{flood}; echo {city}; {flood}" for city in ("Tokyo", "Kyoto"))
+    spec, culprit = planted(tmp_path, before, after, 3, oracle={"kind": "match", "good": "Tokyo"}, verify=False)
+    assert bisect(spec).result.culprit.id == culprit

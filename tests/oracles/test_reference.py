@@ -284,3 +284,11 @@ def test_any_other_steady_figure_is_offered_as_a_line_that_works(good, bad):
 def test_timings_and_seeds_are_no_scores():
     job = Job(printing("seed: 1\nloss time: 3.1 s"), printing("seed: 2\nloss time: 9.5 s"))
     assert (job.oracle.notes, len(job.good)) == ((), 1)
+
+
+def test_every_run_gets_its_distance_and_the_chance_that_it_is_bad():
+    job = Job(server(), server(FAULT))
+    judged = [job.oracle.judge(job.run(server(noise))) for noise in (0.0, MILD, FAULT)]
+    assert job.oracle.measures
+    assert 0 == judged[0].score < judged[1].score < judged[2].score
+    assert 0 == judged[0].chance < judged[1].chance < 0.5 < judged[2].chance < 1

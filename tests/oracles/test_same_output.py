@@ -1,3 +1,4 @@
+import hashlib
 import random
 from dataclasses import replace
 
@@ -93,3 +94,30 @@ def test_crashes():
     oracle = comparing(HEALTHY[0], lambda _: crash)
     assert (verdict(oracle, crash), verdict(oracle, dies(exit_code=139))) == ("bad", "untestable")
     assert comparing(lambda _: crash, HEALTHY[0]).outcome == "untestable"
+
+
+@pytest.mark.parametrize(
+    "banner",
+    [
+        "Engine build {n} ({sha:.7})\n",
+        "toy v0.{n}.1, compiled on 2025-03-{n}\n",
+        "toy 1.4.{n}-dev+g{sha:.8}\n",
+        "Welcome to toy @ {sha}\n",
+        "toy nightly-{n}-g{sha:.9}\n",
+        "[rev {n}] ",
+    ],
+)
+def test_text_that_names_the_build_is_not_compared(banner):
+    def run(n, text):
+        sha = hashlib.sha1(bytes(n)).hexdigest()
+        return lambda seed: says(banner.format(n=n, sha=sha) + text, seed=seed, candidate=sha)
+
+    oracle, _ = settled("same-output", run(10, HEALTHY[0]), run(30, HEALTHY[1]))
+    assert [verdict(oracle, run(20, text)(oracle.seeds[0])) for text in HEALTHY[:2]] == ["good", "bad"]
+
+
+def test_a_checksum_names_no_build():
+    oracle, _ = settled(
+        "same-output", *(lambda seed, s=s: says(f"sum is {s}", seed=seed) for s in ("a1b2c3d4", "ffe01234"))
+    )
+    assert verdict(oracle, says("sum is 0badf00d", seed=oracle.seeds[0])) == "bad"

@@ -1,14 +1,15 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bisector.capture import Reply, ToolCall
-from bisector.oracles.structure import embedding, losses
+from bisector.judges import encoder
+from bisector.oracles.structure import losses
 from bisector.output.extract import extract
 from bisector.output.passage import Passage, passages_of
+from support.needs import require
 from support.pairs import BREAD, CASES, WEATHER
 
 
@@ -16,8 +17,13 @@ def read(output, prompt):
     return [replace(passage, prompt=passage.prompt or prompt) for passage in extract(output + "\n").passages]
 
 
+def nearness(text, others):
+    require(encoder.has_encoder(), "the torch extra")
+    return encoder.nearness(text, others)
+
+
 def kinds(case, output):
-    return [loss.kind for loss in losses([read(case.good, case.prompt)], read(output, case.prompt))]
+    return [loss.kind for loss in losses([read(case.good, case.prompt)], read(output, case.prompt), nearness)]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -55,20 +61,12 @@ def test_a_servers_reply_is_read_with_its_calls():
     assert [loss.kind for loss in losses([list(passages_of(good))], list(passages_of(bad)))] == ["tool_call"]
 
 
-def test_topic_needs_a_prompt_and_the_model(monkeypatch, caplog):
+def test_topic_needs_a_prompt_and_the_model():
     elsewhere = "Glaciers carve deep valleys as they creep down from the mountains over thousands of years."
-    assert losses([[Passage(BREAD)]], [Passage(elsewhere)]) == []
-    monkeypatch.setattr(embedding, "MODEL", "not a model")
-    monkeypatch.setattr(embedding, "load_encoder", embedding.load_encoder.__wrapped__)
-    assert losses([[Passage(BREAD, "How is bread made?")]], [Passage(elsewhere, "How is bread made?")]) == []
-    assert "not checked for their topic" in caplog.text
-
-
-def test_the_encoder_agrees_with_transformers():
-    # From transformers 5.27 on the pinned revision: the mean of the last hidden states, normalised.
-    assert np.allclose(
-        embedding.load_encoder().encode("Wie backe ich Brot?")[:4], [-0.0261, 0.0481, 0.0105, 0.0108], atol=1e-3
-    )
+    assert losses([[Passage(BREAD)]], [Passage(elsewhere)], nearness) == []
+    good, run = [[Passage(BREAD, "How is bread made?")]], [Passage(elsewhere, "How is bread made?")]
+    assert losses(good, run, lambda *_: None) == []
+    assert [loss.kind for loss in losses(good, run, nearness)] == ["topic"]
 
 
 PIECES = [

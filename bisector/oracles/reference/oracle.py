@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from bisector.capture import Capture, Reply
+from bisector.judges.assessment import strength
 from bisector.oracles.base import BaseOracle, fingerprint, showing
 from bisector.oracles.coherence.layout import Layout
 from bisector.oracles.records import Judgement, Oracle
@@ -16,6 +17,7 @@ from bisector.output.failure import Failure
 
 # Nats per token. Changes of precision down to 8 bits reach 0.002, and 4-bit weights cost ten times that or more.
 HARMLESS = 0.005
+LOSS_IS_REAL = 0.99  # about one healthy rewording in a hundred seems to have lost structure
 SPREAD = 3  # two runs of one build may be this many times further apart than a few runs happened to show
 
 
@@ -43,7 +45,7 @@ class Comparison:
 
     def symptoms(self, run: Capture) -> Symptoms:
         distance = self.measure.distance(answers_of(self.layout, run))
-        return Symptoms(distance, losses(self.passages, self.layout.read(run)))
+        return Symptoms(distance, losses(self.passages, self.layout.read(run), self.measure.endpoints.nearness))
 
     def is_odd(self, found: Symptoms) -> bool:
         return found.distance.nats > self.harmless or bool(found.lost)
@@ -51,6 +53,7 @@ class Comparison:
 
 class Reference(BaseOracle):
     name = "reference"
+    fallible = True
 
     def __init__(
         self, comparison: Comparison, at_bad: Sequence[Symptoms], coherence: Oracle, *, counts_broken: bool
@@ -63,6 +66,7 @@ class Reference(BaseOracle):
         # is within the spread of the bad ref's distance, a run just under it may have the fault too.
         self.bad_from = float(f"{math.sqrt(harmless * median(far)):.2g}") if far else math.inf
         self.good_to = min(self.bad_from, float(f"{median(far) / SPREAD:.2g}")) if far else math.inf
+        self.measures = bool(far) and not (self.kinds or counts_broken)
         learnt = (comparison.passages, comparison.measure.source, self.good_to, self.bad_from, sorted(self.kinds))
         self.key = fingerprint(self.name, learnt, coherence.key, counts_broken)
 
@@ -72,9 +76,11 @@ class Reference(BaseOracle):
         if failure or silent or self.counts_broken:
             alone = self.coherence.judge(capture)
             if alone.verdict != "good":
-                return alone
+                return replace(alone, score=None, chance=alone.score)
         found = self.comparison.symptoms(capture)
         judgement = explain(self.comparison.measure, answers, found, self.kinds, self.bad_from)
+        nats, lost = found.distance.nats, any(loss.kind in self.kinds for loss in found.lost)
+        judgement = replace(judgement, score=nats, chance=max(strength(nats, self.bad_from), LOSS_IS_REAL * lost))
         if judgement.verdict == "good" and found.distance.nats > self.good_to:
             reason = f"{judgement.reason} That is too near the bad ref's distance to be called good."
             return replace(judgement, verdict="untestable", reason=reason)

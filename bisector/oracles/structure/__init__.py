@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from bisector.oracles.records import Nearness
 from bisector.oracles.structure import code, edits, json_text, protocol, scripts, topic, words
 from bisector.oracles.structure.records import Check, Context, Flaw, Loss
 from bisector.output.passage import Passage
@@ -37,8 +38,11 @@ PASSAGES, CHARACTERS = 256, 20_000
 Reply = tuple[Passage, ...]
 
 
-def losses(good: Sequence[Sequence[Passage]], run: Sequence[Passage]) -> list[Loss]:
-    """What `run` lacks that every run in `good` has. Passages are compared with those for the same prompt."""
+def losses(good: Sequence[Sequence[Passage]], run: Sequence[Passage], nearness: Nearness | None = None) -> list[Loss]:
+    """What `run` lacks that every run in `good` has. Passages are compared with those for the same prompt.
+
+    Without `nearness`, their topic is not checked.
+    """
     good_runs, run = list(dict.fromkeys(filter(None, map(_bounded, good)))), _bounded(run)
     found = []
     for place, passage in enumerate(run if good_runs else ()):
@@ -46,7 +50,12 @@ def losses(good: Sequence[Sequence[Passage]], run: Sequence[Passage]) -> list[Lo
         # A prompt that the good build was never asked is compared with all that it said.
         same_prompt = tuple(dict.fromkeys(filter(None, replies)))
         reply = _reply_to(passage.prompt, run) if same_prompt else run
-        for flaw in _new_flaws(passage, Context(same_prompt or tuple(good_runs), reply)):
+        context = Context(same_prompt or tuple(good_runs), reply)
+        flaws = _new_flaws(passage, context)
+        # The topic needs a model, which is spared when the passage is already known to be broken.
+        if nearness and not flaws and reply not in context.good:
+            flaws = list(topic.off_topic(passage, context, nearness))
+        for flaw in flaws:
             found.append(Loss(flaw.kind, flaw.reason, passage.text, flaw.span, place))
     return sorted(found, key=lambda loss: loss.kind == "topic")
 
@@ -67,9 +76,8 @@ def _new_flaws(passage: Passage, context: Context) -> list[Flaw]:
     if context.reply in context.good:
         return []
     new: dict[str, Flaw] = {}
-    for check in (*CHECKS, topic.off_topic):
-        # The topic needs a model, which is spared when the passage is already known to be broken.
-        flaws = list(check(passage, context)) if check in CHECKS or not new else []
+    for check in CHECKS:
+        flaws = list(check(passage, context))
         usual = _usual_flaws(check, context.good) if flaws else frozenset()
         for flaw in flaws:
             if (flaw.kind, flaw.detail) not in usual:

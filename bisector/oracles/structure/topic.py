@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bisector.judges.assessment import quote
+from bisector.oracles.records import Nearness
 from bisector.oracles.structure.prose import WORD
 from bisector.oracles.structure.records import Context, Flaw
 from bisector.oracles.structure.spelling import FUNCTION_WORD, look_up
@@ -24,7 +25,7 @@ OPEN_REQUESTS = [
 ]
 
 
-def off_topic(passage: Passage, context: Context) -> Iterator[Flaw]:
+def off_topic(passage: Passage, context: Context, nearness: Nearness) -> Iterator[Flaw]:
     prompt, text, good = passage.prompt, passage.text, context.texts[:GOOD_ANSWERS]
     if not (prompt and good) or passage.tool is not None or passage.is_reasoning:
         return
@@ -32,18 +33,13 @@ def off_topic(passage: Passage, context: Context) -> Iterator[Flaw]:
     if len(WORD.findall(text)) < LEAST_WORDS or len(said & _subject_words(context.known)) >= SHARED_WORDS * len(said):
         return
     asked = [prompt, prompt[-300:]]  # a long prompt usually ends with its question
-    if nearness(text, asked + good) >= UNRELATED or nearness(prompt, OPEN_REQUESTS) >= SAME_REQUEST:
+    near = nearness(text, asked + good)
+    if near is None or near >= UNRELATED or (nearness(prompt, OPEN_REQUESTS) or 0) >= SAME_REQUEST:
         return
     # If the good build's own answers are far from the prompt, any subject will do.
-    if all(nearness(answer, asked) >= RELATED for answer in good):
+    if all((nearness(answer, asked) or 0) >= RELATED for answer in good):
         reason = f"The answer has nothing to do with {quote(prompt, 60)}, unlike the good build's."
         yield Flaw("topic", reason, (0, len(text)))
-
-
-def nearness(text: str, others: list[str]) -> float:
-    from bisector.oracles.structure.embedding import similarity  # it loads NumPy
-
-    return max(similarity(text, other) for other in others)
 
 
 def _subject_words(text: str) -> set[str]:
