@@ -16,6 +16,7 @@ from bisector.api.limits import RateLimit
 from bisector.api.settings import ServiceSettings
 from bisector.store import jobs, tokens
 from bisector.store.database import Database
+from bisector.store.readers import ALL, EVERYTHING, ReadRights
 from bisector.store.tables import Job, Token
 from bisector.store.tokens import OPERATOR, Role
 
@@ -29,7 +30,7 @@ class Principal:
     name: str
     role: Role | None  # None for a visitor without a token
     issues: tuple[str, ...] = ()  # patterns of OWNER/REPO
-    reads_all: bool = True
+    grants: tuple[str, ...] = ()  # patterns of the repositories whose jobs it may read
     digest: str = field(default="", repr=False)  # of its token
 
     @property
@@ -44,8 +45,14 @@ class Principal:
     def submitter(self) -> Submitter:
         return Submitter(self.name, admin=self.admin)
 
-    def may_read(self, job: Job) -> bool:
-        return self.reads_all or job.public
+    @property
+    def reads(self) -> ReadRights:
+        return EVERYTHING if self.admin else ReadRights(self.name, self.may_submit, self.grants)
+
+    @property
+    def may_browse(self) -> bool:
+        """See the lists, and be told whether a job exists."""
+        return bool(self.role or self.grants)
 
     def may_act(self, job: Job) -> bool:
         """Cancel, continue or correct it, or try fixes on it."""
@@ -63,17 +70,19 @@ class Authenticator:
     """Turns tokens and session cookies into principals."""
 
     def __init__(self, db: Database, operator_token: str, service: ServiceSettings) -> None:
-        self.visitor = Principal("", None, reads_all=service.public)
+        self.visitor = Principal("", None, grants=(ALL,) if service.public else ())
         self.rate = RateLimit(service.max_requests_per_minute)
         self._db, self._secret = db, operator_token
-        self._operator = Token(name=OPERATOR, digest=tokens.digest(operator_token), role=Role.ADMINISTRATOR, issues=[])
+        self._operator = Token(
+            name=OPERATOR, digest=tokens.digest(operator_token), role=Role.ADMINISTRATOR, issues=[], reads=[]
+        )
 
     def by_token(self, secret: str) -> Principal | None:
         if hmac.compare_digest(tokens.digest(secret.strip()), self._operator.digest):
-            return _principal(self._operator)
+            return self._principal(self._operator)
         with self._db.read() as session:
             token = tokens.holding(session, secret.strip())
-        return _principal(token) if token else None
+        return self._principal(token) if token else None
 
     def by_cookie(self, cookie: str) -> Principal | None:
         return self._by_signature(cookie, "")
@@ -101,11 +110,18 @@ class Authenticator:
         with self._db.read() as session:
             return tokens.named(session, name)
 
+    def may_still_read(self, principal: Principal, job_id: str) -> bool:
+        """For a stream, which outlasts the request that opened it."""
+        token = self.named(principal.name) if principal.role else None
+        now = self._principal(token) if token and token.digest == principal.digest else self.visitor
+        with self._db.read() as session:
+            return now.role == principal.role and now.reads.cover(jobs.get(session, job_id))
+
     def _by_signature(self, text: str, purpose: str) -> Principal | None:
         parts = re.fullmatch(r"([\w-]+)\.(\d{1,12})\.\w+", text, re.ASCII)
         token = self.named(parts[1]) if parts and int(parts[2]) > time.time() else None
         valid = parts and token and hmac.compare_digest(text, self._signed(token, int(parts[2]), purpose))
-        return _principal(token) if token and valid else None
+        return self._principal(token) if token and valid else None
 
     def _signed(self, token: Token, expiry: int, purpose: str) -> str:
         return f"{token.name}.{expiry}.{self._signature(f'{purpose}{token.digest}.{expiry}')}"
@@ -113,9 +129,9 @@ class Authenticator:
     def _signature(self, message: str) -> str:
         return hmac.new(self._secret.encode(), message.encode(), "sha256").hexdigest()
 
-
-def _principal(token: Token) -> Principal:
-    return Principal(token.name, Role(token.role), tuple(token.issues), digest=token.digest)
+    def _principal(self, token: Token) -> Principal:
+        grants = (*token.reads, *self.visitor.grants)
+        return Principal(token.name, Role(token.role), tuple(token.issues), grants, token.digest)
 
 
 def has_bearer(request: Request) -> bool:
@@ -138,7 +154,7 @@ def identify(request: Request) -> Principal:
 
 def identify_reader(request: Request) -> Principal:
     principal = identify(request)
-    if not principal.reads_all:
+    if not principal.may_browse:
         raise Unauthorized
     return principal
 
@@ -164,12 +180,19 @@ def readable_job(session: Session, job_id: str, principal: Principal) -> Job:
     try:
         job = jobs.get(session, job_id)
     except jobs.NoSuchJob:
-        if principal.reads_all:
+        if principal.may_browse:
             raise
         raise Unauthorized from None
-    if not principal.may_read(job):
-        raise Unauthorized
+    if not principal.reads.cover(job):
+        raise unreadable(f"job {job.id}", principal)
     return job
+
+
+def unreadable(what: str, principal: Principal) -> Forbidden | Unauthorized:
+    if not principal.role:
+        return Unauthorized()
+    remedy = f"the operator can grant it with `bisector token grant {principal.name} PATTERN`"
+    return Forbidden(f"{what} is not shared with the token {principal.name!r}; {remedy}")
 
 
 def own_job(session: Session, job_id: str, principal: Principal) -> Job:

@@ -1,19 +1,24 @@
 """POSTs the job document to a job's `callback` when it ends, at least once."""
 
-import asyncio
 import hmac
 import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import httpx
 from sqlalchemy import select, update
 
-from bisector.access import WEB_SCHEMES, Submitter, check_address
+from bisector.access import Submitter
 from bisector.api.auth import Authenticator
 from bisector.errors import BadInput
 from bisector.store.database import Database
 from bisector.store.tables import Job
 from bisector.store.views import job_document
+from bisector.transport import guarded_client
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +53,7 @@ class Callbacks:
             body = job_document(db, session, job).model_dump_json().encode()
         try:
             self._post(job, body)
-        except (BadInput, TimeoutError, httpx.HTTPError, httpx.InvalidURL) as error:
+        except (BadInput, httpx.HTTPError, httpx.InvalidURL) as error:
             # An httpx error would quote the URL, whose path may be a secret.
             reason = error if isinstance(error, BadInput) else type(error).__name__
             log.warning("callback %d of %d failed: %s", job.callback_tries, MAX_TRIES, reason, extra={"job": job.id})
@@ -60,25 +65,42 @@ class Callbacks:
         token = self._authenticator.named(job.owner)
         if token is None:
             raise BadInput(f"there is no token {job.owner!r} to sign it with")
-        addresses = check_address("callback", job.spec["callback"], Submitter(job.owner, job.admin), WEB_SCHEMES)
-        url = httpx.URL(job.spec["callback"])
         headers = {
-            "Host": url.netloc.decode(),
             "Content-Type": "application/json",
             "X-Bisector-Delivery": f"{job.id}-{job.version}",
             "X-Bisector-Signature-256": "sha256=" + hmac.new(token.digest.encode(), body, "sha256").hexdigest(),
         }
-        # We connect to the address that was checked, not to whatever the name means a moment later.
         # Redirects are not followed, and the reply's body is not read.
-        target = url.copy_with(host=min(addresses, key=lambda address: ":" in address)) if addresses else url
-        request = httpx.Request("POST", target, content=body, headers=headers, extensions={"sni_hostname": url.host})
-        if not httpx.codes.is_success(status := asyncio.run(_status_of(request))):
-            raise BadInput(f"the receiver answered {status}")
+        with (
+            _deadline(TIMEOUT) as trace,
+            guarded_client("callback", Submitter(job.owner, job.admin), timeout=TIMEOUT) as client,
+            client.stream(
+                "POST", job.spec["callback"], content=body, headers=headers, extensions={"trace": trace}
+            ) as reply,
+        ):
+            if not reply.is_success:
+                raise BadInput(f"the receiver answered {reply.status_code}")
 
 
-async def _status_of(request: httpx.Request) -> int:
-    # httpx times each read alone, so a receiver that drips its reply could hold up every other callback.
-    async with asyncio.timeout(TIMEOUT), httpx.AsyncClient(timeout=None) as client:
-        reply = await client.send(request, stream=True)
-        await reply.aclose()
-        return reply.status_code
+@contextmanager
+def _deadline(seconds: float) -> Iterator[Callable[[str, dict[str, Any]], None]]:
+    """httpx times each read alone, so a receiver that drips its reply could hold up every other callback.
+
+    Gives a function for httpx to trace a request with, which cuts the connection when its time is up.
+    """
+
+    def cut(connection: socket.socket) -> None:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+    def trace(event: str, info: dict[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            # A copy, since TLS takes the original over.
+            timer = threading.Timer(
+                seconds, cut, [stack.enter_context(info["return_value"].get_extra_info("socket").dup())]
+            )
+            stack.callback(timer.cancel)
+            timer.start()
+
+    with ExitStack() as stack:
+        yield trace

@@ -95,8 +95,8 @@ class Feeds:
                     sent = event
                     yield sent.text
                 if time.monotonic() - checked > KEEP_ALIVE:
-                    if who.role and not await run_in_threadpool(self._authenticator.named, who.name):
-                        return  # its token has been revoked
+                    if not await run_in_threadpool(self._authenticator.may_still_read, who, key[0]):
+                        return  # its token or its grant has been revoked
                     checked = time.monotonic()
                     yield ": still here\n\n"
         finally:

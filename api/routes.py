@@ -90,7 +90,7 @@ def submit_job(
 def find_jobs(who: Reader, db: Db, wanted: Annotated[JobFilter, Query()]) -> JobPage:
     """Jobs, newest first."""
     with db.read() as session:
-        return list_jobs(session, wanted, private_jobs=who.reads_all)
+        return list_jobs(session, wanted, who.reads)
 
 
 @router.get("/jobs/{id}")
@@ -199,10 +199,10 @@ def remove_fix(id: str, number: Annotated[int, Path(ge=1, le=MAX_NUMBER)], who: 
 
 
 @router.get("/workers")
-def read_workers(_: Reader, db: Db) -> WorkerList:
+def read_workers(who: Reader, db: Db) -> WorkerList:
     """Workers, their GPUs, and what each is doing."""
     with db.read() as session:
-        return WorkerList(workers=worker_documents(session))
+        return WorkerList(workers=worker_documents(session, who.reads))
 
 
 def _document(db: Database, job_id: str, who: Principal) -> JobDocument:

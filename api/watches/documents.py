@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from bisector.api.auth import Principal
-from bisector.api.watches.manage import may_change
+from bisector.api.watches.manage import may_change, may_read
 from bisector.api.watches.state import CheckVerdict, Event, WatchState
 from bisector.documents import Culprit
 from bisector.store.database import Database
@@ -70,4 +70,5 @@ def watch_document(db: Database, session: Session, watch: Watch, who: Principal)
 
 
 def watch_documents(db: Database, session: Session, who: Principal) -> list[WatchDocument]:
-    return [watch_document(db, session, one, who) for one in session.scalars(select(Watch).order_by(Watch.created_at))]
+    watches = session.scalars(select(Watch).order_by(Watch.created_at)).all()
+    return [watch_document(db, session, one, who) for one in watches if may_read(session, who, one)]

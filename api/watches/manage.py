@@ -9,8 +9,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from bisector.api import submission
-from bisector.api.auth import Authenticator, Principal, require_submitter
-from bisector.api.errors import Forbidden, TooMany, Unauthorized
+from bisector.api.auth import Authenticator, Principal, require_submitter, unreadable
+from bisector.api.errors import Forbidden, TooMany
 from bisector.api.settings import ServiceSettings
 from bisector.oracles import metric
 from bisector.spec import SpecError
@@ -18,6 +18,7 @@ from bisector.spec.parts import Part
 from bisector.spec.values import MAX_SECONDS, Word
 from bisector.store import jobs
 from bisector.store.database import Database
+from bisector.store.tables import Job
 from bisector.store.tokens import Role
 from bisector.store.watches import Check, Watch
 
@@ -107,11 +108,20 @@ def readable(session: Session, watch_id: str, who: Principal, *, lock: bool = Fa
     """A visitor is not told whether a private watch exists."""
     well_formed = watch_id.isalnum() and watch_id.isascii()
     watch = session.get(Watch, watch_id, with_for_update=lock or None) if well_formed else None
-    if not (who.reads_all or (watch and watch.spec.get("public"))):
-        raise Unauthorized
-    if watch is None:
+    if watch is None and who.may_browse:
         raise jobs.NoSuchJob(f"there is no watch {watch_id!r}")
+    if watch is None or not may_read(session, who, watch):
+        raise unreadable(f"watch {watch_id}", who)
     return watch
+
+
+def may_read(session: Session, who: Principal, watch: Watch) -> bool:
+    """As for its jobs. The latest that a worker has looked at says who else may name its repository."""
+    if watch.spec.get("public") or watch.owner == who.name or who.reads.granted(watch.spec.get("repo")):
+        return True
+    checked = select(Job).join(Check).where(Check.watch_id == watch.id, Job.audience.is_not(None))
+    job = session.scalar(checked.order_by(Check.id.desc()).limit(1))
+    return job is not None and who.reads.cover(job)
 
 
 def own(session: Session, watch_id: str, who: Principal) -> Watch:

@@ -21,6 +21,7 @@ from bisector.settings import Settings
 from bisector.spec import JobSpec, parse_spec
 from bisector.store.clock import Now
 from bisector.store.database import Database
+from bisector.store.secrets import scrub
 from bisector.store.tables import Job, Token
 from bisector.store.watches import Check, Watch
 
@@ -85,7 +86,7 @@ class Scheduler:
                     self._start(session, watch, spec, ends, by, forced=forced)
             except BisectorError as problem:
                 error = str(problem)
-            watch.error = error
+            watch.error = scrub(error)
 
     def _start(self, session: Session, watch: Watch, spec: JobSpec, ends: Ends, by: Principal, *, forced: bool) -> None:
         state, tip = WatchState(**watch.state), ends.bad

@@ -19,6 +19,7 @@ from bisector.report.repeat import repeat_command, repeat_warning
 from bisector.spec import Budget
 from bisector.store.database import Database
 from bisector.store.redaction import Redactor
+from bisector.store.secrets import machine_secrets
 from bisector.store.tables import Job, Run
 from bisector.store.views import job_document, run_rows
 
@@ -65,7 +66,8 @@ def show_job(
 
 def saved_page(document: JobDocument, runs: Iterable[RunDocument]) -> str:
     """One file that needs no service and runs no script. It is for passing on, so it never holds the secrets."""
-    redactor, evidence = Redactor(document.spec), _evidence(document)
+    # An older version stored this machine's secrets as they were printed.
+    redactor, evidence = Redactor(document.spec, machine_secrets()), _evidence(document)
     first = document.cost.runs - SAVED_RUNS
     rows = [redactor.data(run.model_dump()) for run in runs if run.number > first or run.number in evidence][::-1]
     written = document.model_dump(include={"error", "result", "progress", "activity"})

@@ -23,7 +23,7 @@ STATUSES = ("queued", "running", "failed", "cancelled")  # a finished job is kno
 def job_list(
     request: Request,
     db: Db,
-    _: Reader,
+    who: Reader,
     q: str = "",
     state: str = "",
     owner: str = "",
@@ -37,7 +37,7 @@ def job_list(
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
     with db.read() as session:
-        page, names = list_jobs(session, chosen, private_jobs=True), owners(session)
+        page, names = list_jobs(session, chosen, who.reads), owners(session, who.reads)
     filters, paged = {"q": q, "state": state, "owner": owner}, bool(after or before)
     return render(request, "jobs.html", page=page, filters=filters, owners=names, paged=paged, refresh=LIST_REFRESH)
 
@@ -60,7 +60,7 @@ def run_page(request: Request, db: Db, who: Anyone, job_id: str, number: int) ->
 
 
 @router.get("/workers")
-def worker_list(request: Request, db: Db, _: Reader) -> Response:
+def worker_list(request: Request, db: Db, who: Reader) -> Response:
     with db.read() as session:
-        workers = worker_documents(session)
+        workers = worker_documents(session, who.reads)
     return render(request, "workers.html", workers=workers, refresh=LIST_REFRESH)

@@ -1,11 +1,9 @@
 """HTTP requests for a submitter. The rules about addresses hold at every redirect, and passing faults are retried."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
-from urllib.request import getproxies
 
 import httpx
 
@@ -14,6 +12,7 @@ from bisector.artifacts.fetcher import Fetcher
 from bisector.builds.python.indexes import local_path
 from bisector.errors import BadInput, Fault
 from bisector.git.remote import bound_credential
+from bisector.transport import guarded_client
 
 T = TypeVar("T")
 
@@ -22,8 +21,6 @@ SILENT_SECONDS = 30  # a connection that says nothing for this long is dropped, 
 PAUSES = (0.2, 1.0, 4.0)  # seconds before each further try; after those, the worker retries the whole probe
 LONGEST_PAUSE = 60  # however long the server asks for
 MAX_PAGE = 4 << 20  # bytes of a list of digests or assets
-
-_tls = functools.cache(httpx.create_ssl_context)  # reading the authorities' certificates takes longer than a request
 
 
 class Transient(Fault):
@@ -41,16 +38,28 @@ def request(
     """The reply, with its body still to be read. Raises `Transient` for a busy server or a broken connection."""
     shown = without_credentials(url)
     try:
-        with httpx.Client(verify=_tls(), timeout=SILENT_SECONDS) as client:
-            reply = _follow(fetcher, client, method, httpx.URL(url), {"Accept-Encoding": "identity", **(headers or {})})
-            with contextlib.closing(reply):
-                if reply.status_code in (408, 429) or (reply.is_server_error and reply.status_code != 501):
-                    wait = reply.headers.get("retry-after", "")
-                    pause = int(wait) if wait.isdecimal() else 0
-                    raise Transient(f"download: {shown} answered {reply.status_code}", pause)
-                yield reply
+        address, asked = httpx.URL(url), {"Accept-Encoding": "identity", **(headers or {})}
+        login, hooks = _login(fetcher, address), {"request": [lambda _: fetcher.watch.check()]}
+        with (
+            guarded_client(
+                "download",
+                fetcher.by,
+                auth=login,
+                event_hooks=hooks,
+                timeout=SILENT_SECONDS,
+                max_redirects=MAX_REDIRECTS,
+            ) as client,
+            client.stream(method, address.copy_with(userinfo=b""), headers=asked, follow_redirects=True) as reply,
+        ):
+            if reply.status_code in (408, 429) or (reply.is_server_error and reply.status_code != 501):
+                wait = reply.headers.get("retry-after", "")
+                pause = int(wait) if wait.isdecimal() else 0
+                raise Transient(f"download: {shown} answered {reply.status_code}", pause)
+            yield reply
     except httpx.InvalidURL:
         raise BadInput(f"download: {shown!r} is not a URL, or redirects to something that is not") from None
+    except httpx.TooManyRedirects:
+        raise Fault(f"download: {shown} redirects more than {MAX_REDIRECTS} times") from None
     except httpx.HTTPError as error:
         raise Transient(f"download: cannot get {shown}: {error or type(error).__name__}") from None
 
@@ -91,28 +100,6 @@ def read_page(fetcher: Fetcher, url: str) -> str | None:
             raise refusal(url, reply)
         body = b"".join(itertools.islice(reply.iter_bytes(MAX_PAGE), 1))
     return body.decode(errors="replace")
-
-
-def _follow(
-    fetcher: Fetcher, client: httpx.Client, method: str, first: httpx.URL, headers: Mapping[str, str]
-) -> httpx.Response:
-    url, login = first.copy_with(userinfo=b""), _login(fetcher, first)
-    for _ in range(MAX_REDIRECTS):
-        fetcher.watch.check()
-        if url.scheme not in WEB_SCHEMES:
-            raise BadInput(f"download: {without_credentials(str(first))!r} leads to {str(url)!r}, which is not HTTP")
-        checked = check_address("download", f"{url.scheme}://{url.netloc.decode()}", fetcher.by, WEB_SCHEMES)
-        sent = client.build_request(method, url, headers=headers)
-        if checked and not getproxies():  # the name may resolve to something else by the time that we connect
-            sent.url = url.copy_with(host=min(checked, key=lambda address: ":" in address))
-            sent.extensions["sni_hostname"] = url.host
-        same_origin = (url.scheme, url.netloc) == (first.scheme, first.netloc)
-        reply = client.send(sent, stream=True, auth=login if same_origin else None)
-        if not reply.has_redirect_location:
-            return reply
-        reply.close()
-        url = url.join(reply.headers["location"]).copy_with(userinfo=b"", fragment=None)
-    raise Fault(f"download: {without_credentials(str(first))} redirects more than {MAX_REDIRECTS} times")
 
 
 def _login(fetcher: Fetcher, url: httpx.URL) -> tuple[str, str] | None:

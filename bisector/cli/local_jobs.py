@@ -15,6 +15,7 @@ from bisector.settings import Settings
 from bisector.store import jobs, views
 from bisector.store.database import Database
 from bisector.store.listing import JobFilter, list_jobs
+from bisector.store.readers import EVERYTHING
 from bisector.store.tables import Job
 
 RUNS_AT_ONCE = 20
@@ -68,7 +69,7 @@ def newest(limit: int) -> dict[str, Any]:
             if db is None:
                 raise
             with db.read() as session:
-                page = list_jobs(session, JobFilter(owner=CALLER.name, limit=limit), private_jobs=True)
+                page = list_jobs(session, JobFilter(owner=CALLER.name, limit=limit), EVERYTHING)
         if not page.jobs:
             raise
         print(f"Listing only the jobs that were run here: {unreachable}", file=sys.stderr)

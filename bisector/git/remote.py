@@ -70,15 +70,19 @@ def reach(name: str, url: str, by: Submitter) -> Remote:
 
 def bound_credential(address: Address, by: Submitter) -> Credential | None:
     """What the operator lets this submitter use for a repository, a download or an image at this address."""
+    return next((one for one in credentials_of(by) if address.matches(one.pattern)), None)
+
+
+def credentials_of(by: Submitter) -> list[Credential]:
     path = GitSettings.load().git_credentials
     if path is None or by.local:
-        return None
+        return []
     try:
         credentials = [Credential.model_validate(entry) for entry in read_file(path).get("credentials") or []]
     except (BadInput, ValidationError):
         # The cause could quote a password, and submitters see this message.
         raise Fault("the operator's BISECTOR_GIT_CREDENTIALS file is unreadable or malformed") from None
-    return next((one for one in credentials if address.matches(one.pattern) and {by.name, "*"} & {*one.tokens}), None)
+    return [one for one in credentials if {by.name, "*"} & {*one.tokens}]
 
 
 def _ssh(credential: Credential | None) -> str:

@@ -10,7 +10,9 @@ from bisector.documents import JobDocument, Result
 FLAGS = ("repo", "good", "bad", "at", "setup", "build", "repro", "timeout")
 # These cost time or reach out, and add nothing to seeing the failure once more.
 LEFT_OUT = ("callback", "issue", "public", "requires", "budget", "fixes", "narrow", "first_seen", "paths")
-BLANKED = re.compile(r'"\*\*\*"|://\*\*\*@|=\*+[\s"\'\\]|\*{6}')  # the marks that hiding a secret leaves, in JSON
+BLANKED = re.compile(
+    r'"\*\*\*"|://\*\*\*@|(=\**| \*\*)\*[\s"\'\\]|\*{6}'
+)  # the marks that hiding a secret leaves, in JSON
 
 
 def repeat_command(document: JobDocument) -> str:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from bisector.investigation.audience import share
 from bisector.investigation.job import investigate
 from bisector.investigation.step import Pending, PlanningStep, StepCache
 from bisector.runtime.heartbeat import Heartbeat
@@ -24,6 +25,7 @@ def plan_job(worker: Host, lease: Lease, heartbeat: Heartbeat) -> None:
     cache = _caches.pop(key, None) or StepCache(parse_spec(job.spec))
     step = PlanningStep(db, worker.settings, job, cache, worker.slots_for(job), heartbeat.stop)
     step.scoring_gpus = partial(worker.scoring_gpus, job, heartbeat.stop)
+    share(step)
     finished = False
     with suppress(Pending):
         investigate(step)

@@ -10,6 +10,7 @@ from bisector.documents import ACTIVE
 from bisector.spec import Requires
 from bisector.store.clock import Now
 from bisector.store.offers import Need, Offer, serving
+from bisector.store.readers import EVERYTHING, ReadRights
 from bisector.store.redaction import Redactor
 from bisector.store.tables import Job, Machine, Probe
 
@@ -44,10 +45,10 @@ def need(needs: str, hardware_class: str | None) -> Need:
     return Need(Requires.model_validate_json(needs), hardware_class)
 
 
-def worker_documents(session: Session, *, private_jobs: bool = True) -> list[WorkerDocument]:
+def worker_documents(session: Session, rights: ReadRights = EVERYTHING) -> list[WorkerDocument]:
     now = session.execute(select(Now())).scalar_one()
     running = select(Probe).join(Job).where(Probe.state == "running", Probe.kind == "run").order_by(Probe.id)
-    probes = session.scalars(running if private_jobs else running.where(Job.public)).all()
+    probes = session.scalars(running.where(rights.condition(session))).all()
 
     def label(probe: Probe) -> str:
         return Redactor(session.get_one(Job, probe.job_id).spec).text(probe.label)

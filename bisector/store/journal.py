@@ -8,6 +8,7 @@ from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from bisector.capture import Capture
+from bisector.store.secrets import scrub
 from bisector.store.tables import Build, Fact, Job, Probe, Run
 
 REFUTED_BUILDS = "refuted builds"  # a fact: the keys of the builds that a job has found to be broken
@@ -83,13 +84,15 @@ def add_run(session: Session, job: Job, probe: Probe, captured: Capture, **colum
     job.runs += 1
     job.version += 1
     columns = {"label": probe.label} | columns | {"job_id": job.id, "search": probe.search, "stage": captured.stage}
-    session.add(Run(number=job.runs, seconds=captured.seconds, capture=captured.to_json(), **columns))
+    stored = scrub(captured.to_json(), job.spec) | {"stage": captured.stage}
+    session.add(Run(number=job.runs, seconds=captured.seconds, capture=stored, **columns))
 
 
 def add_build(session: Session, job: Job, build: Build) -> None:
     if known := session.get(Build, (build.job_id, build.build_key, build.worker)):
         known.fresh |= build.fresh
     else:
+        build.notes = scrub(build.notes)
         session.add(build)
     job.builds += build.fresh
 

@@ -13,6 +13,7 @@ from bisector.store import fleet, jobs
 from bisector.store.clock import Now
 from bisector.store.database import Database
 from bisector.store.offers import serving
+from bisector.store.secrets import scrub
 from bisector.store.tables import Build, Job, Probe
 
 # Waits of 0.5 s to 8 s outlast a brief fault; what lasts longer needs a person.
@@ -73,7 +74,7 @@ def renew(db: Database, lease: Lease, seconds: float, **live: Any) -> float | No
     extend = (
         update(Probe)
         .filter_by(id=lease.probe, fence=lease.fence, state="running")
-        .values(lease_until=db.now + seconds, **live)
+        .values(lease_until=db.now + seconds, **scrub(live))
         .returning(Probe.timeout)
         .execution_options(synchronize_session=False)
     )
@@ -99,6 +100,7 @@ def hand_back(db: Database, lease: Lease) -> None:
 
 def fail(db: Database, lease: Lease, message: str, *, refused: bool = False) -> None:
     """Retry elsewhere or later; give up if that was tried enough, or if the mistake is the user's."""
+    message = scrub(message)
     with fenced(db, lease) as (session, job, probe):
         if not refused and _pass_on(session, job, probe):
             probe.error = message

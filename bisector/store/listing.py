@@ -14,6 +14,7 @@ from bisector.plugins import installed
 from bisector.spec import space_of
 from bisector.store.clock import Now
 from bisector.store.jobs import elapsed
+from bisector.store.readers import ReadRights
 from bisector.store.tables import Job
 from bisector.store.views import shown
 
@@ -58,12 +59,11 @@ class JobPage(BaseModel):
     previous: str | None = Field(None, description="Pass it as `before` for the newer page; null on the first")
 
 
-def list_jobs(session: Session, wanted: JobFilter, *, private_jobs: bool) -> JobPage:
+def list_jobs(session: Session, wanted: JobFilter, rights: ReadRights) -> JobPage:
     query = select(Job).options(defer(Job.spec), defer(Job.result), defer(Job.progress))
     query = query.filter_by(**wanted.model_dump(include={"status", "outcome", "owner"}, exclude_none=True))
     query = query.where(*(Job.search_text.contains(word, autoescape=True) for word in _words(wanted.q)))
-    if not private_jobs:
-        query = query.where(Job.public)
+    query = query.where(rights.condition(session))
     if wanted.after and wanted.before:
         raise BadInput("give either 'after' or 'before', not both")
     if edge := wanted.after or wanted.before:
@@ -83,8 +83,8 @@ def list_jobs(session: Session, wanted: JobFilter, *, private_jobs: bool) -> Job
     )
 
 
-def owners(session: Session) -> Sequence[str]:
-    return session.scalars(select(Job.owner).distinct().order_by(Job.owner)).all()
+def owners(session: Session, rights: ReadRights) -> Sequence[str]:
+    return session.scalars(select(Job.owner).where(rights.condition(session)).distinct().order_by(Job.owner)).all()
 
 
 def _words(search: str) -> list[str]:

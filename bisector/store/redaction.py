@@ -1,29 +1,38 @@
-"""Hide a job's secrets from its readers: the values of `env`, and credentials in URLs.
+"""Hide the secrets in a job's spec from everyone but its owner, wherever they turn up.
 
 Every string is blanked, whatever field it is in, so a new field is covered without a change here.
 """
 
 import io
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any
-from urllib.parse import quote, unquote
 
 from bisector.access import without_credentials
 from bisector.documents import JobDocument, RunDocument
 from bisector.plugins import installed
 from bisector.spec import JobSpec
+from bisector.store.secrets import (
+    HIDDEN,
+    LOGIN,
+    WHOLE_WORDS_BELOW,
+    credentials_in,
+    is_named_secret,
+    is_plain,
+    places_of,
+    spellings,
+    strings_in,
+    with_each_string,
+)
 
-HIDDEN = "***"
-# Blanking every "1" or "cuda" would ruin a log, so a shorter value is hidden only as NAME=value.
-SHORTEST_SECRET = 6
 SHORTEST_PIECE = 4  # of a secret that was cut
-LONGEST_USER = 19  # a longer name before a URL's password is a token, as in TOKEN:x-oauth-basic
-LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]{1,2000}(?=@)")
-SIGNED = re.compile(r"(?i)[?&][\w-]{0,40}(?:token|key|secret|password|credential|signature|sig|auth)=([^&#\s'\"$]+)")
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+Z)?")
+# What a script writes out in full: `API_KEY=abc` or `--api-key abc`, but not `API_KEY=$KEY`.
+SPELT_OUT = re.compile(
+    r"""(?:\b([A-Z][A-Z\d_]{1,60})=|(?<!\S)--([a-z-]{1,40})[= ])"""
+    r"""["']?([^\s"'`$(){};&|<>\\*-][^\s"'`$(){};&|<>\\]*+)(?![($])"""
+)
 
 Span = tuple[int, int]
 
@@ -31,20 +40,11 @@ Span = tuple[int, int]
 class Redactor:
     """Scripts print their variables, so everything that comes out of a job passes through here."""
 
-    def __init__(self, spec: dict[str, Any]) -> None:
+    def __init__(self, spec: dict[str, Any], others: Iterable[tuple[str, str]] = ()) -> None:
         self._spec = spec
-        env: dict[str, str] = spec.get("env", {})
-        # Line by line, as a log may indent a key or change its line ends.
-        lines = {line.strip() for value in (*env.values(), *_credentials(spec)) for line in value.splitlines()}
-        self._secrets = {spelling for line in lines if len(line) >= SHORTEST_SECRET for spelling in _spellings(line)}
-        # Each secret, after what must stand before it.
-        self._sought = [("", secret) for secret in self._secrets] + [
-            (f"{name}={mark}", spelling)
-            for name, value in env.items()
-            if 0 < len(value.strip()) < SHORTEST_SECRET
-            for mark in ("", "'", '"')
-            for spelling in _spellings(value)
-        ]
+        own = [(name, spelling) for name, value in _secrets_of(spec) for spelling in spellings(value)]
+        self._sought = {*own, *others}
+        self._long = {secret for _, secret in own if len(secret) >= WHOLE_WORDS_BELOW}
 
     def text(self, text: str) -> str:
         """Of the same length, so that a span in it still marks the same place."""
@@ -56,26 +56,25 @@ class Redactor:
     @cached_property
     def spec(self) -> dict[str, Any]:
         """The spec as readers see it. It still parses."""
-        shown: dict[str, Any] = _blanked(_with_each_string(self._spec, without_credentials), self._whole)
+        shown: dict[str, Any] = _blanked(with_each_string(self._spec, without_credentials), self._whole)
         if "env" in shown:
-            shown["env"] = dict.fromkeys(self._spec["env"], HIDDEN)
+            shown["env"] = {
+                name: value if is_plain(name, value) and shown["env"].get(name) == value else HIDDEN
+                for name, value in self._spec["env"].items()
+            }
         if "callback" in shown:
             shown["callback"] = re.sub(r"(://[^/?]*).+", rf"\1/{HIDDEN}", shown["callback"])
         return shown
 
     def _whole(self, text: str) -> Iterator[Span]:
-        for name, secret in self._sought:
-            start = -1
-            while (start := text.find(name + secret, start + 1)) >= 0:
-                yield start + len(name), start + len(name + secret)
-                start += len(secret) - 1
+        yield from places_of(self._sought, text)
         yield from (login.span() for login in LOGIN.finditer(text))
 
     def _pieces(self, text: str) -> Iterator[Span]:
         """Runs must be judged as they were printed, so a line may have been shortened before it gets here."""
         spans: list[Span] = []
         backwards = text[::-1]
-        for secret in self._secrets:
+        for secret in self._long:
             spans += _openings(text, secret)
             spans += [(len(text) - end, len(text) - start) for start, end in _openings(backwards, secret[::-1])]
         # A secret that is a URL may begin with the repository's address, which readers see anyway.
@@ -83,7 +82,7 @@ class Redactor:
 
     @cached_property
     def _public(self) -> str:
-        return "\n".join(text[:2000] for text in _strings(self.spec))
+        return "\n".join(text[:2000] for text in strings_in(self.spec))
 
 
 def redacted(spec: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +101,7 @@ def _openings(text: str, secret: str) -> Iterator[Span]:
 
 def _blanked(value: Any, *finders: Callable[[str], Iterator[Span]]) -> Any:
     """`value` with stars over what is found in its strings. Searching them as one text is many times quicker."""
-    joined = "\n".join(_strings(value))
+    joined = "\n".join(strings_in(value))
     parts, done = [], 0
     for start, end in sorted(span for find in finders for span in find(joined)):
         parts += [joined[done:start], "*" * (end - max(start, done))]
@@ -114,39 +113,20 @@ def _blanked(value: Any, *finders: Callable[[str], Iterator[Span]]) -> Any:
         # A string that is nothing but one of our own words, or a date, must stay valid.
         return text if blanked == text or text in _vocabulary() or DATE.fullmatch(text) else blanked
 
-    return _with_each_string(value, take)
+    return with_each_string(value, take)
 
 
-def _credentials(spec: dict[str, Any]) -> Iterator[str]:
-    # The path of a chat service's hook is its password.
-    yield re.sub(r"^\w+://[^/?]*", "", spec.get("callback", ""))
-    for text in _strings(spec):
-        found = SIGNED.findall(text)
-        for login in LOGIN.findall(text):
-            user, _, password = login.partition(":")
-            found += [user, password] if len(user) > LONGEST_USER or not password else [password]
-        yield from (*found, *map(unquote, found))
-
-
-def _spellings(value: str) -> set[str]:
-    """As it is, and as JSON, Python, a URL and `set -x` write it."""
-    octal = "".join(chr(byte) if byte < 128 else f"\\{byte:o}" for byte in value.encode())
-    quoted = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value))
-    return {value, *(text[1:-1] for text in quoted), quote(value, safe=""), value.replace("'", r"'\''"), octal}
-
-
-def _strings(value: Any) -> list[str]:
-    found: list[str] = []
-    _with_each_string(value, found.append)
-    return found
-
-
-def _with_each_string(value: Any, change: Callable[[str], Any]) -> Any:
-    if isinstance(value, dict):
-        return {_with_each_string(key, change): _with_each_string(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_each_string(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+def _secrets_of(spec: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each after the name of its variable, if it has one."""
+    yield from ((name, value) for name, value in spec.get("env", {}).items() if not is_plain(name, value))
+    # The path of a chat service's hook is its password. One as short as /hook is only a word.
+    if len(path := re.sub(r"^\w+://[^/?]*", "", spec.get("callback", ""))) >= WHOLE_WORDS_BELOW:
+        yield "", path
+    for text in strings_in(spec):
+        yield from (("", secret) for secret in credentials_in(text))
+        for variable, flag, value in SPELT_OUT.findall(text):
+            if is_named_secret(variable or flag.replace("-", "_"), value):
+                yield variable, value
 
 
 @cache
@@ -154,5 +134,5 @@ def _vocabulary() -> frozenset[str]:
     """The names of fields and their fixed choices. A variable may well be set to `models` or `vulkan`."""
     words = {word for recipe in installed("recipes").values() for word in (recipe.name, *recipe.backends)}
     for model in (JobSpec.with_plugins(), JobDocument, RunDocument):
-        words.update(text for text in _strings(model.model_json_schema()) if " " not in text)
+        words.update(text for text in strings_in(model.model_json_schema()) if " " not in text)
     return frozenset(words)

@@ -78,6 +78,7 @@ class Job(Base):
     admin: Mapped[bool]
     local: Mapped[bool]  # belongs to one `bisector run`; no service may claim it
     public: Mapped[bool]
+    audience: Mapped[str | None]  # the other submitters who may read it, as " name name "; None until a worker has said
     idempotency_key: Mapped[str | None]
 
     builds: Mapped[int] = mapped_column(default=0)
@@ -206,6 +207,7 @@ class Token(Base):
     digest: Mapped[str]
     role: Mapped[str]
     issues: Mapped[list[str]] = mapped_column(JSON)  # patterns of the repositories whose issues it may report to
+    reads: Mapped[list[str]] = mapped_column(JSON, server_default="[]")  # and of those whose jobs it is granted
     created_at: Mapped[float]
     revoked_at: Mapped[float | None]
 

@@ -46,8 +46,21 @@ def create(db: Database, session: Session, name: str, role: Role, issues: Sequen
     if named(session, name):
         raise BadInput(f"name: there is already a token {name!r}; revoke it first to replace it")
     secret, now = new_secret(), db.clock(session)
-    session.merge(Token(name=name, digest=digest(secret), role=role, issues=[*issues], created_at=now, revoked_at=None))
+    session.merge(
+        Token(name=name, digest=digest(secret), role=role, issues=[*issues], reads=[], created_at=now, revoked_at=None)
+    )
     return secret
+
+
+def grant(session: Session, name: str, patterns: Sequence[str]) -> None:
+    """Let a token read the jobs on these repositories, in place of those that it was granted before."""
+    token = named(session, name)
+    if token is None:
+        raise BadInput(f"name: there is no token {name!r}")
+    for pattern in patterns:
+        if not re.fullmatch(r"\*|/.*|(\w+://)?[^/\s]*[.:*][^/\s]*(/\S*)?|[^/\s]+/\S+/\S+", pattern):
+            raise BadInput(f"reads: {pattern!r} is neither '*' nor a pattern with a host, such as github.com/acme/*")
+    token.reads = [*patterns]
 
 
 def revoke(db: Database, session: Session, name: str) -> None:

@@ -20,9 +20,11 @@ class Api:
     def client(self, secret):
         return TestClient(self.app, "http://testserver/api/v1", headers={"Authorization": f"Bearer {secret}"})
 
-    def holder(self, name, role="submitter", issues=()):
+    def holder(self, name, role="submitter", issues=(), reads=()):
         with self.db.write() as session:
-            return self.client(tokens.create(self.db, session, name, tokens.Role(role), issues))
+            secret = tokens.create(self.db, session, name, tokens.Role(role), issues)
+            tokens.grant(session, name, reads)
+        return self.client(secret)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def test_secrets_reach_their_owner_and_no_reader(api):
     job_id = add_job(api.db, probes=1, owner="ada", **secrets)
     add_run(api.db, job_id, stderr=leak)
     change(api.db, Probe, log=leak)
-    reader, owner = api.holder("bob", "reader"), api.holder("ada")
+    reader, owner = api.holder("bob", "reader", reads=["*"]), api.holder("ada")
     seen = reader.get(f"/jobs/{job_id}").text
     end(api.db, job_id, {"summary": leak, "log": leak, "notes": [{"code": "x", "message": leak}]})
     change(api.db, Job, error=leak)

@@ -13,15 +13,21 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 from sqlalchemy import delete
 
+from bisector.access import CALLER
+from bisector.api.web.job_page import saved_page
+from bisector.cli.local_jobs import LocalJobs
 from bisector.documents import Progress, Result
 from bisector.plugins import installed
+from bisector.runtime.local import LocalJob
 from bisector.spec import JobSpec, parse_spec
 from bisector.store import jobs
 from bisector.store.redaction import Redactor, redacted
+from bisector.store.secrets import is_plain
 from bisector.store.tables import Job, Probe, Run
 from support.history import planted
 from support.jobs import bisect
-from support.stores import SPEC, add_job, add_run, add_worker, change
+from support.services import wait_for
+from support.stores import SPEC, add_job, add_run, add_worker, change, rows
 
 KEY = "key_R7vQ2xLm9ZtK4wYc8NbJ3hFs6DgA1eUo5PiT0qXz7"
 # Letters that no page holds in a row by chance, with the characters that shells, JSON and HTML escape among them.
@@ -111,7 +117,7 @@ def test_what_a_real_job_cuts_short_or_traces_is_hidden(api, tmp_path, monkeypat
     spec, _ = planted(tmp_path, count=2, build=f'set -x; : "$WORD"; {lines} false')
     job = bisect(spec | {"env": {"KEY": KEY, "WORD": "don't-tell-anyone"}})
     assert (KEY[:20] in job.result.summary, KEY in job.result.summary) == (True, False)
-    reader = api.holder("bob")
+    reader = api.holder("bob", reads=["*"])
     seen = "".join(reader.get(f"http://testserver{path}").text for path in addresses(api.app, job.id))
     assert "xxx ****" in seen
     assert [piece for piece in (KEY[:6], KEY[10:18], "tell-anyone") if piece in seen] == []
@@ -120,7 +126,8 @@ def test_what_a_real_job_cuts_short_or_traces_is_hidden(api, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("value", "log", "shown"),
     [
-        ("1", "KEY=1 took 1 s", "KEY=* took 1 s"),
+        ("7", "KEY=7 took 7 s", "KEY=* took 7 s"),
+        ("4711", "sent 4711, in 14711 or 4711.5 ms", "sent ****, in 14711 or 4711.5 ms"),
         ("a b", "+ KEY='a b'", "+ KEY='***'"),
         ("line-one\nline-two", "  line-two\r\n", "  ********\r\n"),
         ('say "hello"', '{"k": "say \\"hello\\""}', '{"k": "*************"}'),
@@ -159,3 +166,77 @@ def test_a_readers_copy_still_parses_when_values_are_our_own_words():
     env = dict(zip("ABCD", ("coherence", "python", "models", "2024-06"), strict=True))
     spec = parse_spec(SPEC | fields | {"env": env}).fields()
     assert parse_spec(redacted(spec)).fields() == spec | {"env": dict.fromkeys(env, "***")}
+
+
+def test_the_machines_secrets_are_never_stored(api, tmp_path, monkeypatch):
+    variables = {"HF_TOKEN": "inherited-one", "DB_PASSWORD": "tiny", "LICENCE": "passed-along", "MAX_TOKENS": "4096"}
+    variables |= {"MIRROR": "https://ada:s3same@host/x", "BISECTOR_GITHUB_WEBHOOK_SECRET": "a-setting"}
+    for name, value in (
+        variables | {"BISECTOR_PASS_ENV": "LICENCE", "BISECTOR_HOME": api.app.state.settings.home}
+    ).items():
+        monkeypatch.setenv(name, str(value))
+    (tmp_path / "token").write_text(in_a_file := "hf_" + "aB3" * 12)
+    (tmp_path / "setting").write_text("\na-setting")
+    say = f'echo "<$HF_TOKEN $DB_PASSWORD $LICENCE $(cd {tmp_path}; echo $(cat token setting)) $MAX_TOKENS $MIRROR>"'
+    wait = f"until [ -e {tmp_path}/seen ]; do sleep 0.1; done"
+    spec, culprit = planted(tmp_path, count=3, build=f"{say}; {wait}", repro=f"{say}; ./engine", public=True)
+    blanked = "<*** *** *** *** *** 4096 https://ada:***@host/x>"
+    with LocalJob(lambda db, session: jobs.submit(db, session, parse_spec(spec), CALLER), 1, sandbox=False) as job:
+        live = wait_for(lambda: "".join(probe.log for probe in rows(api.db, Probe) if ">" in probe.log))
+        (tmp_path / "seen").touch()
+        wait_for(lambda: job.document().ended_at)
+        document = job.document()
+    assert (blanked in live, document.result.culprit.id) == (True, culprit)
+    runs = list(LocalJobs(api.db).runs(job.id))
+    assert all(blanked in run.log for run in runs)
+    seen = "".join(api.visitor.get(f"http://testserver{path}").text for path in addresses(api.app, job.id))
+    seen += saved_page(document, runs) + document.model_dump_json()
+    assert [one for one in ("inherited-one", "tiny", "passed-along", "s3same", in_a_file) if one in seen] == []
+
+
+def test_a_password_that_is_a_word_of_the_jobs_pattern_does_not_change_the_answer(tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "test")
+    spec, culprit = planted(
+        tmp_path, "echo fine", "echo test failed", 3, oracle={"kind": "match", "bad": "test failed"}
+    )
+    assert bisect(spec).result.culprit.id == culprit
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "CUDA_VISIBLE_DEVICES=0,1",
+        "VLLM_ATTENTION_BACKEND=FLASH_ATTN",
+        "TOKENIZERS_PARALLELISM=false",
+        "N=131072",
+        "MAX_NEW_TOKENS=64",
+        "CMAKE_ARGS=-DGGML_CUDA=ON",
+        "WEIGHTS=/models/q4.gguf",
+        "KV=q8_0",
+        "USE_AUTH=0",
+    ],
+)
+def test_a_plain_setting_is_shown(setting):
+    name, _, value = setting.partition("=")
+    redactor = Redactor(SPEC | {"env": {name: value}})
+    assert (redactor.spec["env"], redactor.text(setting)) == ({name: value}, setting)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "VLLM_API_KEY=abc",
+        "PIN=1234",
+        "WORD=hunter2",
+        "CARD=4111111111111111",
+        f"LLAMA_X={KEY}",
+        "OLLAMA_HOST=http://a:pw1@h",
+    ],
+)
+def test_a_value_in_doubt_is_hidden(secret):
+    assert not is_plain(*secret.split("=", 1))
+
+
+def test_a_secret_that_a_script_spells_out_is_hidden():
+    script = "API_KEY={} serve --hf-token {} --max-tokens 64; TOKEN=$(cat f) N=5 run --api-key $API_KEY"
+    assert redacted(SPEC | {"repro": script.format("abc12", "xyz")})["repro"] == script.format("*****", "***")

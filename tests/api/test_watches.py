@@ -47,7 +47,7 @@ def test_a_mistake_is_named(api, spec, body, sentence):
 
 def test_a_watch_obeys_its_owners_rights_and_limits(start_api, spec):
     api = start_api(max_watches=1)
-    ada, bob, reader = api.holder("ada"), api.holder("bob"), api.holder("eve", "reader")
+    ada, bob, reader = api.holder("ada"), api.holder("bob", reads=["*"]), api.holder("eve", "reader", reads=["*"])
     assert ada.post("/watches", json={"spec": spec | {"repo": "/srv/engine"}}).status_code == 422
     assert ada.post("/watches", json={"spec": spec, "issues": "org/engine"}).status_code == 403
     assert reader.post("/watches", json={"spec": spec}).status_code == 403

@@ -4,11 +4,10 @@ unearth and pypi-simple both drop `data-upload-time` from HTML pages, and depend
 """
 
 import re
-import ssl
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 from typing import TypedDict
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
@@ -16,10 +15,11 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import httpx
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
-from bisector.access import WEB_SCHEMES, Submitter, check_address, without_credentials
+from bisector.access import Submitter, without_credentials
 from bisector.builds.python.indexes import index_settings, local_path
 from bisector.errors import BadInput, Fault
 from bisector.spec import JobSpec
+from bisector.transport import guarded_client
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 SOURCE_LINK = re.compile(
@@ -94,16 +94,10 @@ class Index:
             yield Release(url=url, yanked=bool(file.get("yanked")), date=file.get("upload-time") or "")
 
     def _get(self, url: str) -> httpx.Response:
-        def guard(request: httpx.Request) -> None:
-            if self.spec.index:  # the operator's own index may well be on a private network
-                check_address("index", str(request.url), self.by, WEB_SCHEMES)
-
+        by = self.by if self.spec.index else replace(self.by, admin=True)  # the operator's own may well be private
         cert, shown = index_settings(self.spec).cert, without_credentials(url)
-        verify = ssl.create_default_context(cafile=cert) if cert else True
         try:
-            with httpx.Client(
-                verify=verify, follow_redirects=True, timeout=60, event_hooks={"request": [guard]}
-            ) as web:
+            with guarded_client("index", by, authorities=cert, follow_redirects=True, timeout=60) as web:
                 reply = web.get(url, headers={"Accept": ACCEPT})
         except httpx.HTTPError as error:
             raise Fault(f"index: cannot reach {shown!r}: {error}") from None
