@@ -1,6 +1,7 @@
 import importlib
 import pkgutil
 import time
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,7 +10,10 @@ from sqlalchemy import insert, text
 
 import bisector.store
 from bisector.errors import BadInput, Fault
+from bisector.store import jobs, tokens
 from bisector.store.database import Database
+from bisector.store.listing import JobFilter, list_jobs
+from bisector.store.readers import ReadRights
 from bisector.store.tables import Base, Fact
 from support.services import free_port
 from support.stores import add_job, rows
@@ -62,3 +66,18 @@ def test_an_unreachable_server_is_reported_without_its_password():
     with pytest.raises(Fault, match="cannot open the database") as error:
         Database(f"postgresql://ada:hunter22@127.0.0.1:{free_port()}/bisector")
     assert "hunter22" not in str(error.value)
+
+
+def test_jobs_and_tokens_of_revision_0005_survive_and_share_nothing(db):
+    job_id = add_job(db)
+    with db.write() as session:
+        secret = tokens.create(db, session, "dashboard", tokens.Role.READER)
+        for change in ("jobs DROP COLUMN audience", "tokens DROP COLUMN reads"):
+            session.execute(text(f"ALTER TABLE {change}"))
+        session.execute(text("UPDATE alembic_version SET version_num = '0005'"))
+    with closing(Database(db.engine.url.render_as_string(hide_password=False))) as upgraded, upgraded.read() as session:
+        job = jobs.get(session, job_id)
+        assert tokens.holding(session, secret).reads == []
+        rights = [ReadRights("ada", True), ReadRights("bob", True), ReadRights("eve", grants=("/srv/*",))]
+        assert [one.cover(job) for one in rights] == [True, False, True]
+        assert [len(list_jobs(session, JobFilter(), one).jobs) for one in rights] == [1, 0, 1]

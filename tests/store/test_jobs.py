@@ -7,15 +7,16 @@ from bisector.errors import BadInput
 from bisector.spec import parse_spec
 from bisector.store import fleet, jobs, placement, retention, tokens
 from bisector.store.listing import JobFilter, list_jobs
+from bisector.store.readers import EVERYTHING, ReadRights
 from bisector.store.tables import Job, Run, Token
 from support.stores import SPEC, add_job, add_run, add_worker, change, end, rows
 
 P40, RTX = ("Tesla P40", 22.5), ("RTX 4090", 24)
 
 
-def listed(db, private_jobs=True, **wanted):
+def listed(db, rights=EVERYTHING, **wanted):
     with db.read() as session:
-        return list_jobs(session, JobFilter(**wanted), private_jobs=private_jobs)
+        return list_jobs(session, JobFilter(**wanted), rights)
 
 
 def ids(db, **wanted):
@@ -52,7 +53,7 @@ def test_filters_and_search(db):
     found, public = add_job(db, repo="/srv/llama.cpp"), add_job(db, owner="bob", public=True)
     end(db, found, {"culprit": {"id": "abc123", "title": "Rework RoPE"}})
     assert ids(db, status="finished") == ids(db, outcome="found") == ids(db, q="LLAMA rope") == [found]
-    assert ids(db, q=public) == ids(db, owner="bob") == ids(db, private_jobs=False) == [public]
+    assert ids(db, q=public) == ids(db, owner="bob") == ids(db, rights=ReadRights()) == [public]
     assert ids(db, q="%") == []
 
 

@@ -35,7 +35,9 @@ def visit(app, token=None, **options):
 
 def make_token(app, name, role):
     with app.state.db.write() as session:
-        return tokens.create(app.state.db, session, name, role)
+        secret = tokens.create(app.state.db, session, name, role)
+        tokens.grant(session, name, ["*"])
+    return secret
 
 
 def submit(app, token=ADMIN, **fields):
@@ -255,7 +257,7 @@ def test_continuing_takes_a_budget(app):
 
 
 def test_a_reader_is_told_that_the_stars_in_a_copy_are_not_the_values(app):
-    job = submit(app, env={"N": "4"})
+    job = submit(app, env={"N": "hunter2"})
     end(app.state.db, job, {"summary": "Found."})
     other, owner = visit(app, make_token(app, "ana", Role.SUBMITTER)), visit(app, ADMIN)
     for path in (f"/jobs/{job}", f"/jobs/new?like={job}"):
