@@ -1,6 +1,6 @@
 """What one run left behind. Running makes captures, the store keeps them, and oracles judge them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -14,6 +14,7 @@ class CaptureNeeds:
     top_logprobs: int = 0  # how many of the likeliest tokens to ask for, at each place in a reply
     extra_prompts: tuple[str, ...] = ()  # to be sent after the job's own, and answered greedily
     extra_system: str = ""  # a system message for those, in place of whichever the server would add
+    fresh_start: bool = False  # each run starts its own server, even under `keep_server`, as it is to be measured
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,19 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Demands:
+    """What a request asked of its reply."""
+
+    json: bool = False
+    json_keys: Sequence[str] = ()  # those that its schema requires
+    stops: Sequence[str] = ()
+    tools: Mapping[str, Sequence[str]] = field(default_factory=dict)  # those it may call, with their required arguments
+    must_call: bool = False
+    max_tokens: int | None = None
+    logprobs: bool = False
+
+
+@dataclass(frozen=True)
 class Reply:
     """A server's answer to one prompt."""
 
@@ -44,12 +58,19 @@ class Reply:
     reasoning: str = ""  # what the model thought first, where the server keeps that apart from the text
     finish: str | None = field(default=None, compare=False)  # why it ended, if the server says: stop, length and so on
     prompt_tokens: int | None = field(default=None, compare=False)  # how many the model read, if the server says
+    completion_tokens: int | None = field(default=None, compare=False)  # how many it wrote, likewise
+    embedding: tuple[float, ...] | None = None  # given in place of text
+    demands: Demands | None = field(default=None, compare=False)  # None if the request is not known
+    seconds: float | None = field(default=None, compare=False)  # from the request to the reply's end
+    first_token_seconds: float | None = field(default=None, compare=False)  # if it was streamed, or the server says
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         tokens = tuple(Token(**token) for token in data.get("tokens", ()))
         tool_calls = tuple(ToolCall(**call) for call in data.get("tool_calls", ()))
-        return replace(cls(**data), tokens=tokens, tool_calls=tool_calls)
+        embedding = None if data.get("embedding") is None else tuple(data["embedding"])
+        demands = Demands(**data["demands"]) if data.get("demands") else None
+        return replace(cls(**data), tokens=tokens, tool_calls=tool_calls, embedding=embedding, demands=demands)
 
 
 @dataclass(frozen=True)
@@ -72,6 +93,12 @@ class Capture:
     cut_bytes: int = 0  # left out of long output, in all
     cut_text: str = ""  # a digest of the lines left out of the output that are not logs, if there were any
     unread_bytes: int = 0  # those of `cut_bytes` that were not even searched for the oracle's patterns
+    # What was measured. None where that was not possible, as for runs that shared a server.
+    start_seconds: float | None = None  # until the server was ready
+    memory: int | None = None  # bytes: the most that its processes held at once
+    memory_growth: int | None = None  # how much they took after the server's first reply
+    gpu_memory: int | None = None
+    gpu_memory_growth: int | None = None
 
     @property
     def failed(self) -> bool:

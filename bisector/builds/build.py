@@ -24,6 +24,7 @@ from bisector.execution.context import Watch
 from bisector.execution.folders import open_inside, our_disk, remove, write_inside
 from bisector.execution.locks import lock, try_lock
 from bisector.execution.logs import LiveLog, Log
+from bisector.execution.meter import Meter
 from bisector.execution.processes import Sink
 from bisector.execution.workspace import Workspace, free_port
 
@@ -147,14 +148,17 @@ class Build:
             return write
 
         def seconds_allowed() -> float:
-            return 0 if stdout.is_stuck_at_prompt() else limit() + (session.earlier_seconds if session else 0)
+            if stdout.is_stuck_at_prompt() or (session and session.has_died()):
+                return 0
+            return limit() + (session.earlier_seconds if session else 0)
 
         argv = workspace.script("repro", launch.repro) if launch.repro else []
         sinks, job = [shown(stdout.write), shown(stderr.write)], self._environment.job
         session = ServerSession(workspace, launch.server, job, argv, seeds, READ, new_log) if launch.server else None
         if session:
             argv, sinks = session.argv, [*sinks, shown(session.log), session.hear]
-        ending = workspace.execute(argv, sinks, seconds_allowed, watch)
+        meter = session.meter if session else Meter()
+        ending = workspace.execute(argv, sinks, seconds_allowed, watch, meter=meter)
         if ending.excess:
             stderr.say(f"bisector: error: stopped, as {ending.excess}")
         output = _output(workspace.folder, new_log())
@@ -167,6 +171,8 @@ class Build:
             stderr=str(stderr),
             output=None if output is None else str(output),
             unread_bytes=sum(log.unread for log in (stdout, stderr, output) if log),
+            memory=meter.peak.host or None,
+            gpu_memory=meter.peak.gpu or None,
         )
         return session.captures(capture) if session else [capture]
 

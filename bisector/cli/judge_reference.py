@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 
@@ -62,7 +61,7 @@ def _capture(output: str, prompt: str) -> Capture:
             answers.read(found, json.loads(document))
     if any(answer.tokens for answer in found.values()):
         with suppress(ValueError):
-            fields = [asdict(one) | {"prompt": prompt, "tool_calls": [*one.calls.values()]} for one in found.values()]
+            fields = [one.fields() | {"prompt": prompt} for one in found.values()]
             return Capture(replies=TypeAdapter(tuple[Reply, ...]).validate_python(fields))
     return Capture(stdout=output)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from bisector.errors import BadInput
+from bisector.plugins import installed
 from bisector.spec import JobSpec, Prompt
 
 MAX_TOKENS = 10**7  # as for a number written in the spec
@@ -34,8 +35,16 @@ def wanted_tokens(prompt: Prompt, env: Mapping[str, str]) -> int | None:
     return int(value)
 
 
-def context_size(spec: JobSpec, env: Mapping[str, str], smallest: int) -> int:
-    """Room for the longest prompt and its replies. Engines change their default, which could be taken for the bug."""
+def context_size(spec: JobSpec, env: Mapping[str, str], smallest: int) -> int | None:
+    """Room for the longest prompt and its replies. Engines change their default, which could be taken for the bug.
+
+    None leaves it to the engine.
+    """
+    given = spec.recipe and spec.recipe.context
+    if given == "default" or (not given and installed("oracles")[spec.oracle.kind].keeps_defaults):
+        return None
+    if isinstance(given, int):
+        return given
     env = {**env, **spec.space.variables(spec)}  # one size for a whole search of lengths
     return max(smallest, UNKNOWN_LENGTH if spec.repro else 0, *(_length(one, env) for one in spec.prompts))
 

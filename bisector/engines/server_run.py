@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from bisector.capture import Capture, Reply, Token, ToolCall
 from bisector.digest import digest
+from bisector.engines.demands import demands_of
 from bisector.execution.logs import Log
 from bisector.spec import Prompt
 
@@ -27,11 +28,14 @@ class ServerRun:
         self._error: str | None = None
         self._status: int | None = None
         self._finished: int | None = None
+        self._start_seconds: float | None = None
 
     def hear(self, event: Any) -> None:
         match event:
             case {"reply": dict(), "place": [int(), int(), int(), int()], "cut": [int(), str()]}:
                 self._add_reply(event)
+            case {"ready": float(seconds)}:
+                self._start_seconds = seconds
             case {"finished": int(code)}:
                 self._finished = code
             case {"error": str() | None as text, "status": int() | None as status}:
@@ -44,7 +48,8 @@ class ServerRun:
             capture,
             replies=tuple(reply for (number, *_), reply in replies if number < self._own),
             extra_replies=extra if self._asked else None,
-            server_error=self._error,
+            server_error=self._error or capture.server_error,
+            start_seconds=self._start_seconds,
         )
         if cut := sum(size for size, _ in self._cuts.values()):
             capture = replace(
@@ -72,6 +77,7 @@ class ServerRun:
             self._cuts[number, copy, turn, choice] = event["cut"]
         self._replies[number, copy, turn, choice] = replace(
             reply,
+            demands=demands_of(prompt),
             text=self._clean(reply.text),
             reasoning=self._clean(reply.reasoning),
             tool_calls=tuple(ToolCall(self._clean(one.name), self._clean(one.arguments)) for one in reply.tool_calls),

@@ -9,13 +9,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bisector.capture import Capture, CaptureNeeds
+from bisector.capture import Capture
 from bisector.engines.client import NEXT_RUN, STOPPING
+from bisector.engines.deaths import DeathWatch
 from bisector.engines.prompts import chosen, wanted_tokens
 from bisector.engines.server_run import ServerRun
 from bisector.execution.context import Job
 from bisector.execution.folders import write_inside
 from bisector.execution.logs import KEPT, Log
+from bisector.execution.meter import Meter
 from bisector.execution.workspace import Workspace
 from bisector.spec import Prompt, Server
 
@@ -53,11 +55,14 @@ class ServerSession:
             extra = []
         replies = max(1, sum((len(prompt.turns) or 1) * prompt.repeat for prompt in own))
         kept = max(MIN_REPLY, KEPT // replies)
-        self._runs = [ServerRun(own, None if job.needs == CaptureNeeds() else extra, kept) for _ in seeds]
+        asked = job.needs.top_logprobs or job.needs.extra_prompts
+        self._runs = [ServerRun(own, extra if asked else None, kept) for _ in seeds]
         self._logs = [new_log(max(KEPT, log_bytes // len(seeds))) for _ in seeds]
         self._logging = 0  # the run that the server's output belongs to
         self._seconds: list[float] = []  # of each run before the one under way
         self._started, self._pending = time.monotonic(), b""
+        self.meter, self._death_watch, self._last_words = Meter(), DeathWatch(), ""
+        self._ready, self._replies = False, 0
         prompts = [
             prompt.model_dump()
             | {"number": number, "copy": 0, "judged": prompt.judged}
@@ -94,17 +99,41 @@ class ServerSession:
             with contextlib.suppress(ValueError, LookupError, RecursionError):
                 if (event := json.loads(line)) != {"next_run": True}:
                     self._runs[len(self._seconds)].hear(event)
+                    self._note_progress(event)
                 elif len(self._seconds) + 1 < len(self._runs):
                     self._seconds.append(time.monotonic() - self._started - self.earlier_seconds)
 
+    def _note_progress(self, event: Any) -> None:
+        match event:
+            case {"ready": _}:
+                self._ready = True
+                self._death_watch.reset()
+            case {"reply": _}:
+                self._replies += 1
+                self._death_watch.reset()
+                if self._replies == 1:
+                    self.meter.mark_warm()
+
+    def has_died(self) -> bool:
+        """Whether the server's log says so, and it has since been silent and idle."""
+        self._last_words = self._last_words or self._death_watch.last_words(self.meter.worked_at, ready=self._ready)
+        return bool(self._last_words)
+
     def log(self, data: bytes) -> None:
         """Take in the server's output. It comes by another pipe than the reports, so it has its own dividing lines."""
+        self._death_watch.write(data)
         for number, part in enumerate(data.split(NEXT_RUN.encode())):
             self._logging = min(self._logging + bool(number), len(self._logs) - 1)
             self._logs[self._logging].write(part)
 
     def captures(self, whole: Capture) -> list[Capture]:
         """One for each run that was begun. `whole` tells how the client ended, which is how the last run did."""
+        if self._last_words and whole.timed_out:
+            whole = replace(whole, timed_out=False, exit_code=1, server_error=f"the server died: {self._last_words}")
+        if self._seconds:  # several runs shared the server
+            whole = replace(whole, memory=None, gpu_memory=None)
+        elif self._replies > 1 and (growth := self.meter.growth):
+            whole = replace(whole, memory_growth=growth.host, gpu_memory_growth=whole.gpu_memory and growth.gpu)
         ends = [Capture(exit_code=0, seconds=seconds) for seconds in self._seconds]
         ends.append(replace(whole, seconds=max(0.0, whole.seconds - self.earlier_seconds)))
         return [

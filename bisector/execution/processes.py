@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bisector.errors import Fault
 from bisector.execution.context import Watch
+from bisector.execution.meter import Meter
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 NUMBER_SIZE = 8  # see supervisor.NUMBER
@@ -31,6 +32,7 @@ class Command:
     cwd: Path
     env: Mapping[str, str]
     descriptors: Sequence[int] = ()  # numbered on from those that we read
+    meter: Meter | None = None
 
 
 @dataclass(frozen=True)
@@ -128,13 +130,20 @@ def execute(
                 pid = supervisor.start(command, [*descriptors, *command.descriptors])
             selector.register(supervisor.channel, selectors.EVENT_READ)
             started, timed_out, reason = time.monotonic(), False, None
+            if meter := command.meter:
+                meter.attach(supervisor.process.pid)
             while _pump(selector):
                 watch.check()
+                if meter:
+                    meter.tick()
                 if not (timed_out or reason):
                     timed_out, reason = time.monotonic() - started > limit(), excess(pid)
                     if timed_out or reason:
                         stop_pipe.close()
             seconds, code = time.monotonic() - started, os.waitstatus_to_exitcode(supervisor.receive())
+            largest_process = supervisor.receive()
+            if meter:
+                meter.finish(largest_process)
             _drain(selector)
     except BaseException:
         supervisor.close()

@@ -113,7 +113,7 @@ def _wrap(
     limits = str(policy.settings.sandbox_processes + 1), str(int(policy.settings.sandbox_disk_gb * GB) // 1024)
     inside = [bash, "-c", ENTRY, "bash", *limits, *command.argv]
     argv = ["/bin/sh", "-c", 'exec "$@" 8<options', "sh", bwrap, "--args", "8", *inside]
-    return Command(argv, scratch, {}, command.descriptors)
+    return Command(argv, scratch, {}, command.descriptors, command.meter)
 
 
 def _isolation(network: bool) -> list[str]:

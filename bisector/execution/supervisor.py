@@ -21,7 +21,7 @@ import sys
 import time
 from typing import Any, NoReturn
 
-NUMBER = struct.Struct("q")  # a request's length; in replies, a process id and then its wait status
+NUMBER = struct.Struct("q")  # a request's length; in replies, a process id, then its wait status and its memory
 MAX_STREAMS = 8
 PR_SET_CHILD_SUBREAPER = 36
 FLUSH_SECONDS = 0.2  # for a `tee` that is still writing when its script exits
@@ -33,6 +33,7 @@ class Script:
     def __init__(self, request: dict[str, Any], streams: list[int], wakeup: int) -> None:
         self.wakeup = wakeup
         self.status: int | None = None
+        self.largest = 0  # bytes: the most that any one of its processes has held
         self.pid = os.fork()
         if self.pid == 0:
             _become(request, streams)
@@ -74,7 +75,8 @@ class Script:
     def _reap(self) -> bool:
         """Collect the dead, and say whether any child lives."""
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                self.largest = max(self.largest, ended[2].ru_maxrss * (1024 if sys.platform == "linux" else 1))
                 if ended[0] == self.pid:
                     self.status = ended[1]
         except ChildProcessError:
@@ -150,7 +152,8 @@ def main() -> None:
         finally:
             script.end()
         os.close(stop_pipe)
-        channel.sendall(NUMBER.pack(signal.SIGKILL if script.status is None else script.status))
+        status = signal.SIGKILL if script.status is None else script.status
+        channel.sendall(NUMBER.pack(status) + NUMBER.pack(script.largest))
 
 
 if __name__ == "__main__":

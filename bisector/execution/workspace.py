@@ -13,6 +13,7 @@ from bisector.capture import Capture
 from bisector.errors import Fault
 from bisector.execution.context import Watch
 from bisector.execution.folders import write_inside
+from bisector.execution.meter import Meter
 from bisector.execution.processes import Command, Ending, Sink
 from bisector.execution.runner import Runner
 from bisector.execution.settings import GB
@@ -55,8 +56,10 @@ class Workspace:
         watch: Watch,
         *,
         network: bool = False,
+        meter: Meter | None = None,
     ) -> Ending:
-        return self.runner.run(Command(argv, self.seen_as / "tree", self.env), sinks, limit, watch, network=network)
+        command = Command(argv, self.seen_as / "tree", self.env, meter=meter)
+        return self.runner.run(command, sinks, limit, watch, network=network)
 
     def without_paths(self, capture: Capture) -> Capture:
         """Our folders' paths differ for each candidate, which would read as a difference in output."""

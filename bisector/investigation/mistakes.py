@@ -56,7 +56,7 @@ _IN_THE_ERROR = [
         "Mend the command so that every version in the range takes it. `--help` at each end lists the flags.",
     ),
     (
-        r"ModuleNotFoundError|ImportError|No module named|error while loading shared libraries",
+        r"ModuleNotFoundError|ImportError|No module named|error while loading shared libraries|symbol lookup error",
         "lack a module or a library",
         "Install it in `setup` or `requirements`, in a version that suits the whole range.",
     ),
@@ -115,7 +115,7 @@ def says_nothing(capture: Capture, spec: JobSpec) -> bool:
     if capture.failed or not was_run(capture):
         return False
     if capture.output is None and capture.replies:
-        return not any(reply.text.strip() or reply.tool_calls or reply.reasoning for reply in capture.replies)
+        return not any(one.text.strip() or one.tool_calls or one.reasoning or one.embedding for one in capture.replies)
     return bool(_ENDED.search(capture.log)) and (bool(_NO_TOKENS.search(capture.log)) or not answer_in(capture, spec))
 
 

@@ -98,3 +98,5 @@ class OracleKind:
     needs_option: str = ""  # if it cannot do without an option: what to ask for, as "a 'pattern'"
     needs_good: bool = False  # it compares runs with the good ref's, so it cannot walk back to find one
     needs: CaptureNeeds = field(default_factory=CaptureNeeds)
+    wants_server: bool = False  # a recipe that could do with a command-line program starts its server instead
+    keeps_defaults: bool = False  # a recipe leaves the size of the context to the engine, as its users would

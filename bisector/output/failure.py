@@ -31,6 +31,11 @@ _SHELL_SIGNALS = {
 _SHELL_REPORT = re.compile(
     rf"(?:^|: line \d+: +\d+ |^Fatal Python error: )({'|'.join(_SHELL_SIGNALS)})(?: \(core dumped\)|  |$)", re.MULTILINE
 )
+_LOADER = re.compile(
+    r"^.*?(?:symbol lookup error|error while loading shared libraries|relocation error|Error (?=relocating|loading sh))"
+    r":? ?(?P<said>.+)",
+    re.MULTILINE,
+)
 _LOGGED_ERROR = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|\d E |\[(?:error|fatal)\]")
 # Errors that only pass on another process's failure: a client's lost connection, a launcher's dead child.
 _SECONDARY_ERROR = re.compile(
@@ -62,7 +67,14 @@ class Failure:
 
 def was_run(capture: Capture) -> bool:
     """False for a candidate that no oracle can judge."""
-    return capture.stage == "run" and capture.exit_code not in NOT_RUN
+    return capture.stage == "run" and (capture.exit_code not in NOT_RUN or bool(_loader_error(capture)))
+
+
+def _loader_error(capture: Capture) -> re.Match[str] | None:
+    """The dynamic loader exits 127, as a shell does for a missing command, but there the program exists."""
+    if capture.exit_code != 127:
+        return None
+    return _LOADER.search(f"{capture.server_log[-LINE * 4 :]}\n{capture.stderr[-LINE * 4 :]}")
 
 
 def failure_of(capture: Capture, harmless: Collection[str] = ()) -> Failure | None:
@@ -73,6 +85,9 @@ def failure_of(capture: Capture, harmless: Collection[str] = ()) -> Failure | No
     if not capture.failed:
         return None
     code = capture.exit_code
+    if loader := _loader_error(capture):
+        line = loader[0].strip()
+        return Failure(Complaint("loader", loader["said"], line), f"It could not be loaded: {line[:300]}.")
     if code in NOT_RUN:
         return Failure(Complaint(f"exit {code}"), f"{NOT_RUN[code]} (exit {code}).")
     if capture.timed_out or code == TIMEOUT_COMMAND:

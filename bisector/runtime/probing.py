@@ -120,7 +120,7 @@ class _RunProbe:
     def _run(self, opened: list[builds.Build]) -> None:
         seeds, count = self.probe.seeds, len(opened)
         # Verification and follow-ups start a server afresh for each run, since they need independent runs.
-        together = self.probe.search == MAIN and count == 1
+        together = self.probe.search == MAIN and count == 1 and not (self.raised or {}).get("fresh_start")
         while seeds:
             turn = -len(seeds) % count  # counted from the end, so that another worker can take over
             with self.worker.devices(self.job, "run", self.watch.stop) as gpus:
@@ -153,7 +153,8 @@ class _RunProbe:
                     journal.add_facts(session, job.id, {unread_fact(target): (unread, False)})
 
     def _record_run(self, target: Target, capture: Capture, left: list[int]) -> None:
-        capture = replace(capture, extra_replies=capture.extra_replies or ()) if self.raised else capture
+        asked = self.raised and self.raised["top_logprobs"]
+        capture = replace(capture, extra_replies=capture.extra_replies or ()) if asked else capture
         capture = replace(capture, candidate=target.candidate)
         columns = {"candidate": target.candidate, "target_key": journal.stored_key(target.key, target.rebuild)}
         columns |= {"worker": self.worker.name, "hardware": self.worker.hardware(self.job)}

@@ -100,6 +100,9 @@ class RecipeSpec(Part):
     args: Arguments = Field(
         "", description="More arguments for the engine; for the python recipe, for `uv pip install`"
     )
+    context: Annotated[int, Field(ge=1, le=10**7)] | Literal["default"] | None = Field(
+        None, description="llama.cpp and ollama: tokens of context, or the engine's default; enough to fit if unset"
+    )
 
 
 class Server(Part):
@@ -240,6 +243,6 @@ def _said(request: Any) -> list[str]:
             return [text for part in parts for text in _said(part)]
         case {"role": "user", "content": said} | {"messages": said} | {"prompt": said} | {"inputs": said}:
             return _said(said)
-        case {"text": said}:
+        case {"text": said} | {"input": said}:
             return _said(said)
     return []

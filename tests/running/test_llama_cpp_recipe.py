@@ -293,3 +293,8 @@ def test_a_commit_that_cannot_do_the_job_says_why(run, era, fields, reason):
 def test_a_job_that_could_never_run_is_refused(fields, reason):
     with pytest.raises(BadInput, match=reason):
         check_spec(spec_of(**fields))
+
+
+def test_a_job_may_keep_the_engines_own_context(run):
+    assert " -c " not in reply(run("llama-cli", recipe={"kind": "llama.cpp", "context": "default"}))
+    assert " -c 512 " in reply(run("llama-cli", recipe={"kind": "llama.cpp", "context": 300}))

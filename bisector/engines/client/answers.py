@@ -1,8 +1,10 @@
 """Reads what a server answers, whole or streamed. Each server's form is told by its fields."""
 
+import base64
 import contextlib
 import json
 import math
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +14,10 @@ from .apis import Json
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 IMPOSSIBLE = -9999.0  # OpenAI's log-probability for what JSON cannot hold: minus infinity, or not a number
 FINISHES = {"eos": "stop", "eos_token": "stop", "word": "stop", "stop_sequence": "stop", "limit": "length"}
+PROMPT_TOKENS = ("prompt_tokens", "tokens_evaluated", "prompt_eval_count")
+COMPLETION_TOKENS = ("completion_tokens", "tokens_predicted", "eval_count", "generated_tokens")
+PROMPT_TIMES = {"prompt_ms": 1e-3, "prompt_eval_duration": 1e-9}  # with the seconds in each one's unit
+MAX_VECTORS, MAX_DIMENSIONS, MAX_NESTING = 16, 8192, 6
 
 
 @dataclass
@@ -24,6 +30,16 @@ class Answer:
     calls: dict[int, Json] = field(default_factory=dict)  # each with the fields of `capture.ToolCall`
     finish: str | None = None
     prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    embedding: list[float] | None = None
+    seconds: float | None = None
+    first_token_seconds: float | None = None
+
+    def fields(self) -> Json:
+        """Those of `capture.Reply`, but for the prompt."""
+        return {name: value for name, value in vars(self).items() if name != "calls"} | {
+            "tool_calls": list(self.calls.values())
+        }
 
     def add_message(self, message: Json) -> None:
         self.text += message.get("content") or ""
@@ -45,22 +61,53 @@ class Answer:
     def end(self, reason: str | None) -> None:
         if reason and reason != "none":
             self.finish = FINISHES.get(reason, reason)
-        if self.calls and self.finish == "stop":
-            self.finish = "tool_calls"
 
 
 def read(answers: dict[int, Answer], event: Any) -> None:
     """Add a whole reply, or one piece of a stream. There are several answers when a request sets `n`."""
+    if vectors := _vectors(event):
+        answers.update((index, Answer(embedding=vector)) for index, vector in enumerate(vectors))
+        return _count(answers, event) if isinstance(event, dict) else None
     event = event[0] if isinstance(event, list) else event
     for choice in event.get("choices") or ():
         if choice.keys() & {"message", "delta", "text"}:
             _openai(answers.setdefault(choice.get("index") or 0, Answer()), choice)
-    if isinstance(usage := event.get("usage"), dict) and isinstance(count := usage.get("prompt_tokens"), int):
-        for answer in answers.values():
-            answer.prompt_tokens = count
-    for telling_field, reader in READERS.items():
-        if telling_field in event and "choices" not in event:
-            return reader(answers.setdefault(0, Answer()), event)
+    readers = [reader for telling_field, reader in READERS.items() if telling_field in event]
+    if readers and "choices" not in event:
+        readers[0](answers.setdefault(0, Answer()), event)
+    _count(answers, event)
+
+
+def _count(answers: dict[int, Answer], event: Json) -> None:
+    """Take in the server's own counts and timings."""
+    groups = (event.get(name) for name in ("timings", "details", "meta_info", "usage"))
+    said = event | {name: value for group in groups if isinstance(group, dict) for name, value in group.items()}
+
+    def first(*names: str) -> int | None:
+        return next((said[name] for name in names if isinstance(said.get(name), int)), None)
+
+    read, written = first(*PROMPT_TOKENS), first(*COMPLETION_TOKENS)
+    for answer in answers.values():
+        answer.prompt_tokens = answer.prompt_tokens if read is None else read
+        if written is not None and len(answers) == 1:  # for several, the count is their sum
+            answer.completion_tokens = written
+        for name, unit in PROMPT_TIMES.items():
+            if answer.first_token_seconds is None and isinstance(said.get(name), int | float):
+                answer.first_token_seconds = said[name] * unit
+
+
+def _vectors(event: Any, depth: int = 0) -> list[list[float]]:
+    """The embeddings in a reply. JSON cannot hold NaN, which servers send as null."""
+    if isinstance(event, dict):
+        held = next((event[name] for name in ("embedding", "embeddings", "data") if name in event), None)
+        if isinstance(held, str) and "embedding" in event:  # OpenAI's `encoding_format: base64`
+            held = list(array("f", base64.b64decode(held)))
+        return _vectors(held, depth + 1)
+    if not isinstance(event, list) or not event or depth > MAX_NESTING:
+        return []
+    if all(isinstance(value, int | float | None) for value in event):
+        return [[_finite(value) for value in event[:MAX_DIMENSIONS]]]
+    return [vector for item in event[:MAX_VECTORS] for vector in _vectors(item, depth + 1)]
 
 
 def _openai(answer: Answer, choice: Json) -> None:
@@ -98,7 +145,8 @@ def _llama_cpp_token(one: Json) -> Json:
 def _ollama(answer: Answer, event: Json) -> None:
     answer.add_message(event["message"] if "message" in event else event | {"content": event["response"]})
     answer.add_tokens(map(_chat_token, event.get("logprobs") or ()))
-    answer.end(event.get("done_reason"))
+    reason = event.get("done_reason")
+    answer.end("tool_calls" if answer.calls and reason == "stop" else reason)
 
 
 def _tgi(answer: Answer, event: Json) -> None:

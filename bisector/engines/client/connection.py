@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import time
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -29,7 +30,7 @@ def fetch(path: str, request: Json | None = None, seconds: float | None = None) 
 def generate(path: str, request: Json, drop_after: int | None = None) -> list[Answer]:
     """The server's answers. With `drop_after`, the connection is closed once that many pieces have arrived."""
     answers: dict[int, Answer] = {}
-    piece = ""
+    piece, began, first_token, growing = "", time.monotonic(), None, 0
     with _response(path, request) as response:
         for count, piece in enumerate(_pieces(response), 1):
             try:
@@ -42,8 +43,14 @@ def generate(path: str, request: Json, drop_after: int | None = None) -> list[An
                 break
             if count == drop_after:
                 return []
+            if any(answer.text or answer.reasoning or answer.calls for answer in answers.values()):
+                first_token, growing = first_token or time.monotonic() - began, growing + 1
     if not answers:
         raise ServerError(f"the reply from {path} holds no text: {_error_message(piece)}", 200)
+    for answer in answers.values():
+        answer.seconds = time.monotonic() - began
+        if growing > 1:  # it was streamed
+            answer.first_token_seconds = first_token
     return [answers[index] for index in sorted(answers)]
 
 

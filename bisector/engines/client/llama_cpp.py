@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from . import session
@@ -38,8 +40,8 @@ def run(plan: Json) -> int:
     template = ChatTemplate(os.environ["BISECT_MODEL_MAIN"])
     if template.problem:
         print(f"llama.cpp recipe: the chat template cannot be applied: {template.problem}", file=sys.stderr)
-    # Text takes about four bytes a token, and rarely under two.
-    context = -(-(settings["context"] + len(template.apply("").encode()) // 2) // CONTEXT_STEP) * CONTEXT_STEP
+    if context := settings["context"]:  # text takes about four bytes a token, and rarely under two
+        context = -(-(context + len(template.apply("").encode()) // 2) // CONTEXT_STEP) * CONTEXT_STEP
     options: Options = {
         ("-m", "--model"): os.environ["BISECT_MODEL_MAIN"],
         ("-c", "--ctx-size"): context,
@@ -68,13 +70,13 @@ def _command(words: list[str], options: Options, given: list[str]) -> list[str]:
     return [*words, *given]
 
 
-def _serve(plan: Json, given: list[str], options: Options, context: int, template: ChatTemplate) -> int:
+def _serve(plan: Json, given: list[str], options: Options, context: int | None, template: ChatTemplate) -> int:
     if (flags := _flags(SERVER)) is None:
         return _refuse("this version has no llama.cpp program that can answer the prompts")
     asked = [value for flag, value in pairwise(given) if flag in SLOTS and value.isdecimal()]
     slots = max(1, int(asked[-1])) if asked else plan["concurrency"]
     options = options | {
-        ("-c", "--ctx-size"): context * slots,  # the slots divide it between them
+        ("-c", "--ctx-size"): context and context * slots,  # the slots divide it between them
         SLOTS: slots if slots > 1 else None,
         ("--host",): "127.0.0.1",
         ("--port",): os.environ["BISECT_PORT"],
@@ -102,10 +104,11 @@ def _complete_all(plan: Json, flags: Flags, given: list[str], options: Options, 
             ("-s", "--seed"): seed(prompt),
             ("--temp",): prompt["temperature"],
         }
+        began = time.monotonic()
         status, printed = _output_of(_command([CLI, *plain], options | own, given), shown=shown)
         if status == 0:
             printed = printed if NO_ECHO in plain else _after_echo(printed, prompt["text"], text)
-            report_answer(plan, prompt, 0, _answer(printed, template))
+            report_answer(plan, prompt, 0, replace(_answer(printed, template), seconds=time.monotonic() - began))
         return status
 
     for prompt in plan["prompts"]:

@@ -29,12 +29,11 @@ def report_answer(plan: Json, prompt: Json, turn: int, answer: Answer, choice: i
         return f"{text[:kept]}\n[...]\n{text[-kept:]}"
 
     calls = list(answer.calls.values())
-    reply = {
+    reply = answer.fields() | {
+        "tokens": [],
         "text": shortened(answer.text),
         "reasoning": shortened(answer.reasoning),
         "tool_calls": [{name: shortened(text) for name, text in call.items()} for call in calls[:MAX_CALLS]],
-        "finish": answer.finish,
-        "prompt_tokens": answer.prompt_tokens,
     }
     whole = hashlib.sha256(json.dumps([answer.text, answer.reasoning, calls]).encode()).hexdigest()
     place = [prompt["number"], prompt["copy"], turn, choice]

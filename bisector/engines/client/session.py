@@ -27,9 +27,10 @@ DYING_SECONDS = 1  # for a server that dropped a request to finish its backtrace
 
 def run(plan: Json, template: Callable[[str], str] = lambda text: text) -> int:
     """The exit code of the last run."""
-    server = ServerProcess(plan["start"])
+    began, server = time.monotonic(), ServerProcess(plan["start"])
     try:
         models = _wait_until_ready(plan, server)
+        report(ready=time.monotonic() - began)
         workload = Workload(plan, plan["model"] or (models[0] if models else "default"), template)
         later_seeds = list(plan["later_seeds"])
         while True:
@@ -107,8 +108,8 @@ def _wait_until_ready(plan: Json, server: ServerProcess) -> list[str] | None:
                 said = True
         if server.status(0) is not None:
             raise ServerError("the server exited before it was ready")
-        # Late by a tenth at most, without filling a slow server's log with our requests.
-        time.sleep(min(0.5, max(0.005, (time.monotonic() - started) / 10)))
+        # Late by 3% at most, which a timing can bear, without filling a slow server's log with our requests.
+        time.sleep(min(0.5, max(0.005, (time.monotonic() - started) / 33)))
 
 
 def _readiness(path: str) -> int | None:

@@ -23,6 +23,7 @@ from bisector.engines.recipes import (
 from bisector.engines.recipes.llama_cpp_build import CLI, GPU_BACKENDS, SERVER, Program, build_script
 from bisector.engines.servers import Driver
 from bisector.errors import BadInput
+from bisector.plugins import installed
 from bisector.spec import JobSpec
 
 REPO = "https://github.com/ggml-org/llama.cpp"
@@ -136,7 +137,7 @@ def _serves(spec: JobSpec) -> bool:
         return bool(spec.server) or starts_engine(spec)
     first, *others = spec.prompts
     more_than_a_text = others or first.repeat > 1 or first.pad_to_tokens or first.turns or first.request
-    wants_a_server = spec.keep_server or spec.oracle.kind == "reference"
+    wants_a_server = spec.keep_server or installed("oracles")[spec.oracle.kind].wants_server
     return bool(more_than_a_text or wants_a_server or ENGINE_TEMPLATE.intersection(arguments(spec)))
 
 

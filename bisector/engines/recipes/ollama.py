@@ -42,7 +42,7 @@ fi
 {{
     echo "FROM $source"
     for setting in "${{args[@]}}"; do echo "PARAMETER ${{setting/=/ }}"; done
-    [[ " ${{args[*]}}" = *" num_ctx="* ]] || echo "PARAMETER num_ctx {context}"
+    [[ " ${{args[*]}}" = *" num_ctx="* || -z "{context}" ]] || echo "PARAMETER num_ctx {context}"
 }} > "$HOME/.ollama-modelfile"
 {program} serve &
 server=$!
@@ -97,7 +97,8 @@ class Ollama(Recipe):
         if not starts_engine(spec):
             return Launch(spec.repro, spec.server, review=review)
         program = "ollama" if spec.space.installs else "./ollama"
-        start = START.format(program=program, concurrency=spec.concurrency, context=context_size(spec, env, CONTEXT))
+        context = context_size(spec, env, CONTEXT) or ""
+        start = START.format(program=program, concurrency=spec.concurrency, context=context)
         server = Server(start=with_arguments(spec, start), api="ollama", model="main")
         return Launch(spec.repro, server, review=review)
 

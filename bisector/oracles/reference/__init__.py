@@ -3,4 +3,4 @@
 from bisector.oracles.records import OracleKind
 from bisector.oracles.reference.learning import learn
 
-ORACLE = OracleKind("reference", learn, needs_good=True)
+ORACLE = OracleKind("reference", learn, needs_good=True, wants_server=True)
