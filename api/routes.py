@@ -12,6 +12,7 @@ from bisector.api.errors import Refusal
 from bisector.api.events import Feeds
 from bisector.api.openapi import body
 from bisector.documents import JobDocument, RunDocument, Verdict
+from bisector.investigation.statements import overrule
 from bisector.spec import Budget, Fix, JobSpec, SpecError, read_fields
 from bisector.spec.parts import Part
 from bisector.spec.reading import Format
@@ -168,7 +169,7 @@ def correct_verdict(
     """Overrule the oracle on a run, and so on every run with the same output. The search goes on from there."""
     verdict = _parse_correction(Correction, fields).verdict
     with db.write() as session:
-        jobs.correct(session, submission.reopenable(session, id, who), number, verdict)
+        overrule(db, session, submission.reopenable(session, id, who), number, verdict)
     return _document(db, id, who)
 
 
@@ -177,7 +178,7 @@ def mark_candidate(id: str, who: Writer, fields: Fields, db: Db) -> JobDocument:
     """Settle a whole commit, version or value, which is then not run again. The search goes on from there."""
     mark = _parse_correction(Mark, fields)
     with db.write() as session:
-        jobs.mark(session, submission.reopenable(session, id, who), mark.candidate, mark.verdict)
+        overrule(db, session, submission.reopenable(session, id, who), mark.candidate, mark.verdict)
     return _document(db, id, who)
 
 

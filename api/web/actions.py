@@ -1,5 +1,8 @@
 """The forms that change a job. Each ends in a redirect, so that reloading repeats nothing."""
 
+from collections.abc import Callable
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from bisector.api.auth import Anyone, Db, Principal, own_job
@@ -9,11 +12,14 @@ from bisector.api.web import forms
 from bisector.api.web.job_page import show_job
 from bisector.api.web.rendering import Page, redirect
 from bisector.api.web.sessions import Posted
-from bisector.documents import ACTIVE, Verdict
+from bisector.documents import ACTIVE, JobDocument, Verdict
 from bisector.errors import BadInput
+from bisector.investigation.statements import overrule
+from bisector.report.repeat import for_a_change_of_output, narrowed_with_verdicts
 from bisector.spec import SpecError
 from bisector.store import fixes, jobs
 from bisector.store.tokens import Role
+from bisector.store.views import job_document
 
 router = APIRouter(route_class=Page)
 
@@ -40,32 +46,49 @@ def resume(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> 
 
 @router.post("/jobs/{job_id}/narrowed")
 def run_narrowed(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> Response:
+    def spec(job: JobDocument) -> dict[str, Any]:
+        if not (job.result and job.result.narrowed):
+            raise jobs.Conflict(f"job {job.id} has no narrowed range to start from")
+        return narrowed_with_verdicts(job)
+
+    return redirect(request, f"/jobs/{_submit_like(db, who, job_id, form, 'narrowed', spec)}")
+
+
+@router.post("/jobs/{job_id}/change")
+def find_change(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> Response:
+    return redirect(request, f"/jobs/{_submit_like(db, who, job_id, form, 'change', for_a_change_of_output)}")
+
+
+def _submit_like(
+    db: Db,
+    who: Principal,
+    job_id: str,
+    form: dict[str, str],
+    button: str,
+    spec: Callable[[JobDocument], dict[str, Any]],
+) -> str:
     with db.write() as session:
         job = own_job(session, job_id, who)
-    ends = (job.result or {}).get("narrowed")
-    if not ends:
-        raise jobs.Conflict(f"job {job.id} has no narrowed range to start from")
+        document = job_document(db, session, job, reveal=True)
     # An administrator's click must not lend someone else's spec an administrator's rights.
     by = who if job.admin or job.owner == who.name else Principal(job.owner, Role.SUBMITTER, issues=("*",))
     # Each showing of the page has a key of its own, so only a double click gives the same job again.
-    key = f"narrowed-{job.id}-{form['key'][:32]!a}" if form.get("key") else None
-    # The fixes were proposed for the old `bad`.
-    again = submit(db, job.spec | ends | {"fixes": None}, by, key)
-    return redirect(request, f"/jobs/{again.id}")
+    key = f"{button}-{job.id}-{form['key'][:32]!a}" if form.get("key") else None
+    return submit(db, spec(document) | {"fixes": None}, by, key).id  # the fixes were proposed for the old job
 
 
 @router.post("/jobs/{job_id}/runs/{number}")
 def correct(request: Request, db: Db, who: Anyone, form: Posted, job_id: str, number: int) -> Response:
     with db.write() as session:
-        jobs.correct(session, reopenable(session, job_id, who), number, _verdict(form))
-    return redirect(request, f"/jobs/{job_id}")
+        overrule(db, session, reopenable(session, job_id, who), number, _verdict(form))
+    return redirect(request, f"/jobs/{job_id}" + "/outputs" * (form.get("then") == "outputs"))
 
 
 @router.post("/jobs/{job_id}/marks")
 def mark(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> Response:
     try:
         with db.write() as session:
-            jobs.mark(session, reopenable(session, job_id, who), form.get("candidate", ""), _verdict(form))
+            overrule(db, session, reopenable(session, job_id, who), form.get("candidate", ""), _verdict(form))
     except BadInput as error:
         if status_of(error) != 422:
             raise

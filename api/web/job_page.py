@@ -15,6 +15,8 @@ from bisector.api.web.curve import plot
 from bisector.api.web.picture import lay_out
 from bisector.api.web.rendering import STATIC, render, templates
 from bisector.documents import ACTIVE, JobDocument, RunDocument
+from bisector.investigation.outputs import Questions
+from bisector.report import offers
 from bisector.report.repeat import repeat_command, repeat_warning
 from bisector.spec import Budget
 from bisector.store.database import Database
@@ -46,6 +48,8 @@ def show_job(
         runs = _runs(session, job, before, candidate, reveal)
         evidence = run_rows(session, job, Run.number.in_(_evidence(document)), limit=2, reveal=reveal)
     active, reopens = job.status in ACTIVE, may_reopen(who, job)
+    asked = reopens and not active and any("output" in one for one in document.progress.verdicts)
+    unjudged = sum(one.is_open for one in Questions(db, job.id).now()[1]) if asked else 0
     return render(
         request,
         "job.html",
@@ -57,6 +61,8 @@ def show_job(
         may_act=who.may_act(job),
         may_reopen=reopens,
         may_continue=reopens and not active and not job.refused and _is_unfinished(document),
+        offers=offers if reopens and (unjudged or offers.only_a_person_can_tell(document)) else None,
+        unjudged=unjudged,
         may_try_fix=reopens and _can_be_fixed(document),
         # A refresh would take away the form's error while it is being read.
         refresh=REFRESH if active and not form else None,

@@ -45,7 +45,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a job's progress or result."""
-    from bisector.cli.local_jobs import keeper_of
+    from bisector.cli.local_jobs import LocalJobs, keeper_of
     from bisector.cli.outcome import show
     from bisector.documents import ACTIVE
 
@@ -56,7 +56,7 @@ def status(
             return _follow(service, job, as_json)
         document = service.get(job)
     if as_json or document.result or document.status not in ACTIVE:
-        return show(document, as_json)
+        return show(document, as_json, local=isinstance(service, LocalJobs))
     _say(f"Job {document.id} is {document.status}: {document.cost.builds} builds, {document.cost.runs} runs")
     _say(document.progress.doing)
     for probe in document.activity:
@@ -99,9 +99,10 @@ def cancel(job: JobId) -> None:
 def _follow(service: "Client | LocalJobs", job: str, as_json: bool) -> None:
     from bisector.cli.outcome import exit_code, show
     from bisector.cli.progress import follow
+    from bisector.client import Client
 
     document = follow(lambda: service.get(job))
-    show(document, as_json)
+    show(document, as_json, local=not isinstance(service, Client))
     raise typer.Exit(exit_code(document))
 
 

@@ -39,17 +39,15 @@ def mark(
     from bisector.cli.outcome import exit_code, show
     from bisector.cli.progress import follow
     from bisector.client import Client, path_of
-    from bisector.store import jobs
+    from bisector.investigation.statements import overrule
 
     if (candidate is None) == (run is None):
         raise BadInput("name what to mark: either a commit, version or value, or --run N")
     verdicts: dict[Word, Verdict] = {Word.good: "good", Word.bad: "bad", Word.untestable: "untestable"}
     verdict = verdicts.get(word)
 
-    def start(_: "Database", session: "Session") -> "Job":
-        if run:
-            return jobs.correct(session, job.strip(), run, verdict)
-        return jobs.mark(session, job.strip(), candidate or "", verdict)
+    def start(db: "Database", session: "Session") -> "Job":
+        return overrule(db, session, job.strip(), run or candidate or "", verdict)
 
     if _is_local(job.strip()):
         document = run_and_report(start, slots, sandbox, as_json)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -11,6 +12,9 @@ from bisector.documents import ACTIVE, Activity, Cell, JobDocument, Look
 from bisector.report.outline import excerpt
 from bisector.report.terminal import headline, plain
 from bisector.report.wording import counted, duration, short, spent
+
+if TYPE_CHECKING:
+    from bisector.cli.ask import Asker
 
 POLL = 0.2
 LOOK_CHARACTERS, LOOK_LINES = 600, 12
@@ -25,7 +29,7 @@ STAGES = {
 BARS = " ▁▂▃▄▅▆▇█"
 
 
-def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True) -> JobDocument:
+def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: "Asker | None" = None) -> JobDocument:
     """Returns the document of the job once it has ended."""
     console = Console(stderr=True, highlight=False)
     said: set[str] = set()
@@ -36,7 +40,16 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True) -> JobD
             console.print(text, soft_wrap=True)
 
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-        while (document := fetch()).status in ACTIVE:
+        while True:
+            document = fetch()
+            if asker and asker.has_question():  # after the fetch, so that no run of a job that has ended is missed
+                live.update("")
+                live.stop()
+                asker.ask()
+                live.start()
+                continue
+            if document.status not in ACTIVE:
+                break
             for look in document.progress.first_look if show_looks and not document.result else ():
                 heading, text, reading = look_lines(look)
                 say_once(Text("\n").join([heading, text]), f"text of {look.end}")

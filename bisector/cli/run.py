@@ -38,6 +38,10 @@ def run(
     resume: Annotated[
         str | None, typer.Option("--continue", metavar="ID", help="Go on with an earlier job; takes --budget or --fix.")
     ] = None,
+    ask: Annotated[bool, typer.Option("--ask", help="Show each distinct output, and ask whether it is bad.")] = False,
+    like: Annotated[
+        str | None, typer.Option(metavar="ID", help="Begin with the spec of an earlier job; flags override it.")
+    ] = None,
 ) -> None:
     """Find the culprit, on this machine.
 
@@ -46,14 +50,21 @@ def run(
     from bisector.cli.outcome import exit_code
     from bisector.local_spec import complete
 
+    if resume and like:
+        raise BadInput("give --continue to go on with a job, or --like to make a new one, but not both")
     if resume:
-        document = run_and_report(lambda _, session: _reopen(session, resume, fields), slots, sandbox, as_json)
+        document = run_and_report(
+            lambda _, session: _reopen(session, resume, fields, ask), slots, sandbox, as_json, ask
+        )
     else:
-        document = run_job(complete(fields), slots=slots, sandbox=sandbox, as_json=as_json)
+        spec = complete(_spec_of(like) | fields if like else fields)
+        document = run_job(spec, slots=slots, sandbox=sandbox, as_json=as_json, ask=ask)
     raise typer.Exit(exit_code(document))
 
 
-def run_job(spec: "JobSpec", *, slots: int = 1, sandbox: bool | None = None, as_json: bool = False) -> "JobDocument":
+def run_job(
+    spec: "JobSpec", *, slots: int = 1, sandbox: bool | None = None, as_json: bool = False, ask: bool = False
+) -> "JobDocument":
     """Run a job with its progress and its report on show."""
     from bisector.access import CALLER
     from bisector.store import jobs
@@ -61,10 +72,22 @@ def run_job(spec: "JobSpec", *, slots: int = 1, sandbox: bool | None = None, as_
     for field in ("issue", "callback"):
         if getattr(spec, field):
             print(f"`{field}` is ignored here: only a service reports to it (bisector submit).", file=sys.stderr)
-    return run_and_report(lambda db, session: jobs.submit(db, session, spec, CALLER), slots, sandbox, as_json)
+    return run_and_report(lambda db, session: jobs.submit(db, session, spec, CALLER), slots, sandbox, as_json, ask)
 
 
-def _reopen(session: "Session", job_id: str, fields: dict[str, Any]) -> "Job":
+def _spec_of(job: str) -> dict[str, Any]:
+    from bisector.cli.local_jobs import LocalJobs, keeper_of
+    from bisector.report.repeat import narrowed_with_verdicts
+
+    with keeper_of(job) as keeper:
+        if not isinstance(keeper, LocalJobs):
+            raise BadInput(f"--like: no job {job!r} was run on this machine; a service's job is copied on its page")
+        document = keeper.get(job)
+    whole = document.result and document.result.model_copy(update={"narrowed": None})
+    return narrowed_with_verdicts(document.model_copy(update={"result": whole}))
+
+
+def _reopen(session: "Session", job_id: str, fields: dict[str, Any], ask: bool) -> "Job":
     from bisector.spec import parse_spec
     from bisector.store import jobs
 
@@ -76,20 +99,25 @@ def _reopen(session: "Session", job_id: str, fields: dict[str, Any]) -> "Job":
     asked = parse_spec(job.spec | {"budget": None, "fixes": None} | fields)
     if asked.fixes:
         jobs.try_fixes(session, job.id, asked.fixes)
+    elif ask and job.status == "finished" and "budget" not in fields:
+        pass  # the first answer sets it going again
     elif job.status not in ("queued", "running"):  # else it is followed, or taken over if nobody runs it
         jobs.resume(session, job.id, asked.budget)
     return job
 
 
-def run_and_report(start: Start, slots: int, sandbox: bool | None, as_json: bool) -> "JobDocument":
+def run_and_report(start: Start, slots: int, sandbox: bool | None, as_json: bool, ask: bool = False) -> "JobDocument":
     from bisector.cli.outcome import show
 
-    document = run_locally(start, slots, sandbox)
-    show(document, as_json)
+    document = run_locally(start, slots, sandbox, ask=ask)
+    show(document, as_json, local=True)
     return document
 
 
-def run_locally(start: Start, slots: int, sandbox: bool | None, *, show_looks: bool = True) -> "JobDocument":
+def run_locally(
+    start: Start, slots: int, sandbox: bool | None, *, show_looks: bool = True, ask: bool = False
+) -> "JobDocument":
+    from bisector.cli.ask import Asker
     from bisector.cli.progress import follow
     from bisector.runtime.local import LocalJob
 
@@ -99,9 +127,14 @@ def run_locally(start: Start, slots: int, sandbox: bool | None, *, show_looks: b
     job = LocalJob(start, slots, sandbox)
     try:
         with job:
-            document = follow(job.document, show_looks=show_looks)
+            asker = Asker(job.db, job.id) if ask else None
+            document = follow(job.document, show_looks=show_looks, asker=asker)
+            if asker:
+                asker.list_the_rest()
     except KeyboardInterrupt:
-        print(f"Stopped; its runs are kept. Go on with: bisector run --continue {job.id}", file=sys.stderr)
+        print(
+            f"Stopped; its runs are kept. Go on with: bisector run --continue {job.id}{' --ask' * ask}", file=sys.stderr
+        )
         raise typer.Exit(EXIT_INTERRUPTED) from None
     if job.refused and not document.result:
         raise BadInput(document.error)

@@ -1,17 +1,13 @@
 """What follows from the verdicts that people gave: which runs they cover, and which candidates they settle."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
 
-from bisector.digest import digest
-from bisector.documents import Ends, Verdict
-from bisector.errors import BadInput
-from bisector.investigation.step import MAIN, PlanningStep, served_by
-from bisector.investigation.subject import Subject
-from bisector.oracles import BaseOracle, Oracle, was_run
-from bisector.oracles.comparison import read_output
+from bisector.documents import Verdict
+from bisector.investigation.statements import Statement, Statements, output_key
+from bisector.investigation.step import PlanningStep
+from bisector.oracles import BaseOracle, Oracle
 from bisector.report.wording import short
+from bisector.spec.parts import GivenVerdict
 from bisector.store.journal import Observation
 
 
@@ -28,6 +24,8 @@ class Reading:
 class Ruling:
     verdict: Verdict
     reason: str
+    # The oracle's verdict on what the person saw. Where it gives the same output another, it saw more than the output.
+    in_place_of: Verdict | None = None
 
 
 @dataclass
@@ -42,70 +40,82 @@ class Corrections:
     def ruling(self, step: PlanningStep, oracle: Oracle, run: Observation) -> Ruling | None:
         if not self.notes:
             return None
-        output = reading(step, oracle, run).output
-        narrow = self.targets.get(run.target_key) or self.outputs_at.get((run.target_key, output))
-        return narrow or self.outputs.get(output or "")
+        read = reading(step, oracle, run)
+        narrow = self.targets.get(run.target_key) or self.outputs_at.get((run.target_key, read.output))
+        wide = self.outputs.get(read.output or "")
+        return narrow or (wide if wide and wide.in_place_of in (None, read.verdict) else None)
 
 
 def reading(step: PlanningStep, oracle: Oracle, run: Observation) -> Reading:
     def read() -> Reading:
-        capture = step.capture(run)
-        judgement = oracle.judge(capture)
-        if judgement.failure:
-            return Reading(judgement.verdict, digest(judgement.failure) if was_run(capture) else None, failed=True)
-        # An oracle that judges text has found it for itself. The reason holds whatever else was looked at.
-        found = "" if isinstance(oracle, BaseOracle) and oracle.fallible else read_output(capture, ()).text
-        return Reading(judgement.verdict, digest(found or judgement.text, judgement.reason), failed=False)
+        judgement = oracle.judge(step.capture(run))
+        return Reading(judgement.verdict, output_key(step, run), failed=bool(judgement.failure))
 
     return step.cached(f"reading/{oracle.key}/{run.number}", read)
 
 
 def apply_corrections(step: PlanningStep, oracle: Oracle) -> Corrections:
-    corrected = [run for run in step.runs if run.correction]
-    if not (corrected or step.progress.marks):
+    """Also lists them in the job's progress, in the form in which another job can be given them."""
+    step.progress.verdicts = []
+    if not (step.spec.verdicts or step.progress.marks or any(run.correction for run in step.runs)):
         return Corrections()
-    builder = _Builder(Subject(step), oracle)
-    for run in corrected:
-        builder.correct(run)
-    for name, verdict in step.progress.marks.items():
-        builder.mark(name, verdict)
+    said = Statements(step)
+    builder = _Builder(said, oracle)
+    for given in step.spec.verdicts:
+        builder.inherit(given)
+    for statement in said.given():
+        if isinstance(statement.about, int):
+            builder.correct(statement, step.runs[statement.about - 1])
+        else:
+            builder.mark(statement)
+    step.progress.verdicts = [one.model_dump(exclude_none=True) for one in builder.portable.values()]
     return builder.made
 
 
 class _Builder:
-    def __init__(self, subject: Subject, oracle: Oracle) -> None:
-        self.subject, self.step, self.space, self.oracle = subject, subject.step, subject.space, oracle
+    def __init__(self, said: Statements, oracle: Oracle) -> None:
+        self.said, self.step, self.space, self.oracle = said, said.step, said.space, oracle
         self.made = Corrections()
-        ends = self.space.ends()
-        # Where no good ref was given, it is the oldest candidate that the walk back came to.
-        good = ends.good or [name for name in self.space.rungs(ends.bad)[1:] if self._outputs([name])][-1:]
-        at_good, at_bad = self._outputs(good), self._outputs([ends.bad])
-        # Calling these bad, or untestable, on every candidate would leave the search with no end to start from.
-        self.shared: Mapping[str, set[str | None]] = {"good": set(), "bad": at_good, "untestable": at_good | at_bad}
+        self.portable: dict[tuple[str | None, str | None], GivenVerdict] = {}
+        at_good, at_bad = said.at_good, said.outputs_of([self.space.ends().bad])
+        # A verdict on one of these, if it held for every candidate, would leave the search no end to start from.
+        self.shared = {"good": at_good & at_bad, "bad": at_good, "untestable": at_good | at_bad}
 
-    def correct(self, run: Observation) -> None:
-        verdict, read = cast(Verdict, run.correction), reading(self.step, self.oracle, run)
-        said, name = f"A person marked run {run.number} {verdict}.", short(run.candidate)
-        ruling = Ruling(verdict, f"Its output is that of run {run.number}, which a person marked {verdict}.")
-        if read.output is None:
-            self.made.outputs_at[run.target_key, None] = ruling
-        elif read.output in self.shared[verdict]:
-            self.made.outputs_at[run.target_key, read.output] = ruling
-            end = "good" if read.output in self.shared["bad"] else "bad"
-            said += f" The {end} ref gives the same output, so that covers {name} alone."
-        else:
-            self.made.outputs[read.output] = ruling
+    def inherit(self, given: GivenVerdict) -> None:
+        """A verdict on a whole candidate became a mark when the job was made, so that it can be taken back."""
+        if not given.output:
+            return
+        said = f"A person marked an output {given.verdict} in an earlier job."
+        if not given.candidate:
+            self._cover(given.output, Ruling(given.verdict, said))
+        elif candidate := self.said.find(given.candidate):
+            self.made.outputs_at[self.space.target(candidate).key, given.output] = Ruling(given.verdict, said)
+            self._carry(given.verdict, candidate, given.output)
+        if said not in self.made.notes:
+            self.made.notes.append(said)
+
+    def correct(self, statement: Statement, run: Observation) -> None:
+        verdict, output, read = statement.verdict, statement.output, reading(self.step, self.oracle, run)
+        said = f"A person marked run {run.number} {verdict}."
+        reason = f"Its output is that of run {run.number}, which a person marked {verdict}."
+        if output and not (why := self._why_alone(output, verdict)):
+            self._cover(output, Ruling(verdict, reason, read.verdict))
             said += f" That covers every run with the same output, on any {self.space.noun}."
-        # One bad run makes a candidate bad, but a flaky candidate has good runs too.
-        settles = verdict != read.verdict and (verdict == "bad" or read.output is None)
-        if settles and served_by(run.search) == MAIN and run.target_key == self.space.target(run.candidate).key:
-            self._settle(run.candidate, verdict)
+        else:
+            self.made.outputs_at[run.target_key, output] = Ruling(verdict, reason)
+            said += f" {why}, so that covers {short(run.candidate)} alone." if output else ""
+            if statement.candidate and output:
+                self._carry(verdict, statement.candidate, output)
+        if statement.candidate and statement.settles and verdict != read.verdict:
+            self._settle(statement.candidate, verdict)
         self.made.notes.append(said)
 
-    def mark(self, name: str, verdict: Verdict) -> None:
-        noun = self.space.noun
-        if (candidate := self.step.fact(f"marked/{name}", lambda: self._find(name))) is None:
-            self.made.notes.append(f"The mark on {name!r} was ignored, as this job's range has no such {noun}.")
+    def mark(self, statement: Statement) -> None:
+        noun, candidate, verdict = self.space.noun, statement.candidate, statement.verdict
+        if candidate is None:
+            self.made.notes.append(
+                f"The mark on {statement.about!r} was ignored, as this job's range has no such {noun}."
+            )
             return
         target, said = self.space.target(candidate), f"A person marked {short(candidate)} {verdict}."
         self._settle(candidate, verdict)
@@ -114,28 +124,29 @@ class _Builder:
         readings = {reading(self.step, self.oracle, run) for run in self.step.runs_of(target)}
         only = readings.pop() if len(readings) == 1 else None
         if only and only.output and not only.failed and verdict not in ("untestable", only.verdict):
-            if only.output in self.shared[verdict]:
-                said += f" The good ref gives the same output, so that covers this {noun} alone."
+            if why := self._why_alone(only.output, verdict):
+                said += f" {why}, so that covers this {noun} alone."
             else:
                 reason = f"Its output is that of {short(candidate)}, which a person marked {verdict}."
-                self.made.outputs[only.output] = Ruling(verdict, reason)
+                self._cover(only.output, Ruling(verdict, reason, only.verdict))
                 said += f" That covers every run with the same output, on any {noun}."
         self.made.notes.append(said)
+
+    def _why_alone(self, output: str, verdict: Verdict) -> str | None:
+        if output in self.shared[verdict]:
+            return f"The {'good' if output in self.shared['bad'] else 'bad'} ref gives the same output"
+        return (
+            "Runs are judged by a measurement" if isinstance(self.oracle, BaseOracle) and self.oracle.drifts else None
+        )
+
+    def _cover(self, output: str, ruling: Ruling) -> None:
+        self.made.outputs[output] = ruling
+        self._carry(ruling.verdict, None, output)
 
     def _settle(self, candidate: str, verdict: Verdict) -> None:
         self.made.marked[candidate] = verdict
         self.made.marked_keys.append(self.space.target(candidate).key)
+        self._carry(verdict, candidate, None)
 
-    def _find(self, name: str) -> str | None:
-        ends, spellings = self.space.ends(), [name, name.lstrip("vb")]
-        if self.subject.spec.space.ends_are_commits:
-            try:
-                spellings = [self.subject.mirror.resolve("candidate", name)]
-            except BadInput:
-                return None
-        survey = self.space.survey(Ends(good=ends.good or self.space.rungs(ends.bad)[-1:], bad=ends.bad), ())
-        return next((survey.candidate(node) for one in spellings if (node := survey.node(one)) is not None), None)
-
-    def _outputs(self, candidates: Sequence[str]) -> set[str | None]:
-        runs = (run for name in candidates for run in self.step.runs_of(self.space.target(name)))
-        return {reading(self.step, self.oracle, run).output for run in runs}
+    def _carry(self, verdict: Verdict, candidate: str | None, output: str | None) -> None:
+        self.portable[candidate, output] = GivenVerdict(verdict=verdict, candidate=candidate, output=output)

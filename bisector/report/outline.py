@@ -1,5 +1,6 @@
 """The rows that the terminal and Markdown reports both show."""
 
+import re
 from collections.abc import Iterator
 
 from bisector.documents import Culprit, JobDocument, Result, Sample
@@ -55,3 +56,17 @@ def excerpt(sample: Sample, size: int) -> tuple[str, str, str]:
     last = first + size
     before = ("…" if first else "") + text[first:start]
     return before, text[start : min(end, last)], text[end:last] + ("…" if last < len(text) else "")
+
+
+def from_the_difference(text: str, other: str, size: int) -> tuple[str, str, str]:
+    """As `excerpt`, where the span is what lies between the words with which both texts begin and end."""
+    words, others = (re.findall(r"\s+|\w+|.", one) for one in (text, other))
+    first = _in_common(words, others)
+    last = len(words) - _in_common(words[first:][::-1], others[first:][::-1])
+    span = len("".join(words[:first])), len("".join(words[:last]))
+    return excerpt(Sample(run=0, candidate="", text=text, span=span, reason=""), size)
+
+
+def _in_common(words: list[str], others: list[str]) -> int:
+    differing = (at for at, (one, other) in enumerate(zip(words, others, strict=False)) if one != other)
+    return next(differing, min(len(words), len(others)))

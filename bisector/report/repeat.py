@@ -39,8 +39,27 @@ def hidden_in(spec: dict[str, Any]) -> list[str]:
 
 
 def _fields(document: JobDocument) -> dict[str, Any]:
-    fields = {name: value for name, value in document.spec.items() if name not in LEFT_OUT}
-    return pinned(fields, document.result) if document.result else fields
+    return {name: value for name, value in narrowed_with_verdicts(document).items() if name not in LEFT_OUT}
+
+
+def narrowed_with_verdicts(document: JobDocument) -> dict[str, Any]:
+    """The spec of a job that comes to the same outcome, for which it needs what people have ruled."""
+    if not (result := document.result):
+        return document.spec
+    spec = {name: value for name, value in document.spec.items() if name != "verdicts"}
+    # They are listed once runs are judged, which a job that ends early never comes to.
+    marks = [{"candidate": name, "verdict": verdict} for name, verdict in document.progress.marks.items()]
+    verdicts = document.progress.verdicts or marks
+    marked = {one.get("candidate") for one in verdicts if "output" not in one}
+    # The oracle learns from the ends, and a candidate may have been marked because it cannot be run at all.
+    if result.narrowed and marked & {*result.narrowed.good, result.narrowed.bad}:
+        result = result.model_copy(update={"narrowed": None})
+    return pinned(spec, result) | ({"verdicts": verdicts} if verdicts else {})
+
+
+def for_a_change_of_output(document: JobDocument) -> dict[str, Any]:
+    """The spec of a job that finds where the output changed, whether for the worse or not."""
+    return narrowed_with_verdicts(document) | {"oracle": "same-output"}
 
 
 def pinned(spec: dict[str, Any], result: Result) -> dict[str, Any]:

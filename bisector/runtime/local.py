@@ -59,6 +59,10 @@ class LocalJob(ExitStack):
             raise Fault(f"cannot write to the database {self._db.url}: {getattr(error, 'orig', error)}") from None
         self._worker = Worker(self._db, settings, socket.gethostname(), bool(sandbox), slots, only_job=self.id)
 
+    @property
+    def db(self) -> Database:
+        return self._db
+
     def __enter__(self) -> Self:
         if self._is_ours:
             self.callback(builds.tidy, self._home)

@@ -5,6 +5,7 @@ from functools import partial
 
 from bisector.investigation.audience import share
 from bisector.investigation.job import investigate
+from bisector.investigation.statements import overruled_end
 from bisector.investigation.step import Pending, PlanningStep, StepCache
 from bisector.runtime.heartbeat import Heartbeat
 from bisector.runtime.host import Host
@@ -28,7 +29,9 @@ def plan_job(worker: Host, lease: Lease, heartbeat: Heartbeat) -> None:
     share(step)
     finished = False
     with suppress(Pending):
-        investigate(step)
+        step.result = overruled_end(step)
+        if not step.result:
+            investigate(step)
         finished = True
     step.cancel_wrong_guesses()
 

@@ -47,6 +47,7 @@ def submit(db: Database, session: Session, spec: JobSpec, by: Submitter, key: st
         admin=by.admin,
         local=by.local,
         public=spec.public,
+        progress={"marks": {one.candidate: one.verdict for one in spec.verdicts if not one.output}},
         idempotency_key=key,
         created_at=db.clock(session),
     )
@@ -97,10 +98,8 @@ def correct(session: Session, job_id: str, number: int, verdict: Verdict | None)
 
 def mark(session: Session, job_id: str, candidate: str, verdict: Verdict | None) -> Job:
     """As `correct`, for a whole commit, version or value. One that has not been run is looked up when planning."""
-    job, name = get(session, job_id, lock=True), candidate.strip()
+    job, name = get(session, job_id, lock=True), name_of_mark(candidate)
     marks = dict(job.progress.get("marks", {}))
-    if not re.fullmatch(r"[^\s\0]{1,255}", name) or not name.isprintable():
-        raise BadInput(f"candidate: {name[:80]!r} is not a commit, a version or a value")
     if re.fullmatch(r"[0-9a-f]{7,}", name):
         known = {*marks, *session.scalars(select(Run.candidate).filter_by(job_id=job.id).distinct())}
         shas = [sha for sha in known if len(sha) >= 40 and sha.startswith(name)]
@@ -112,6 +111,12 @@ def mark(session: Session, job_id: str, candidate: str, verdict: Verdict | None)
     job.progress = job.progress | {"marks": marks | ({name: verdict} if verdict else {})}
     _reopen(session, job, drop_conclusions=True)
     return job
+
+
+def name_of_mark(candidate: str) -> str:
+    if not re.fullmatch(r"[^\s\0]{1,255}", name := candidate.strip()) or not name.isprintable():
+        raise BadInput(f"candidate: {name[:80]!r} is not a commit, a version or a value")
+    return name
 
 
 def stop_after_the_first_look(session: Session, job: Job) -> Job:

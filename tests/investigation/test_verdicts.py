@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bisector.cli import make_app
+from bisector.investigation.statements import overrule
 from bisector.judges import Assessment
 from bisector.judges.text import TextJudge
 from bisector.settings import Settings
@@ -37,7 +38,7 @@ def runs_of(document):
 
 
 def mark(document, candidate, verdict):
-    return finish(lambda _, session: jobs.mark(session, document.id, candidate, verdict))
+    return finish(lambda db, session: overrule(db, session, document.id, candidate, verdict))
 
 
 def test_one_correction_covers_the_same_output_on_every_commit(tmp_path):
