@@ -135,9 +135,42 @@ def flaky_builds(rng):
     return one_bug(rng, build_fails=lambda node: rng.random() < 0.2)
 
 
-def healed(rng, **fields):
-    first, healer, real = sorted(rng.sample(range(1, COMMITS), 3))
-    return {"bugs": {first: healer, real: None}, "after": rng.choice(SHOWING), **fields}, [real]
+def healed(rng, *, short=False, **fields):
+    """The stretch in which an earlier break is healed is longer than any that is left untested, or else shorter."""
+    while True:
+        first, healer, real = sorted(rng.sample(range(1, COMMITS), 3))
+        untested = (COMMITS - 1) // 16 if fields.get("downloaded") else (COMMITS - 1 - first) // 4
+        if (real - healer <= untested) == short:
+            return {"bugs": {first: healer, real: None}, "after": rng.choice(SHOWING), **fields}, [real]
+
+
+def steps(rng):
+    """Three commits add 45, 33 and 22 ms to 1,000, in any order. A measurement varies by 0 or 1 ms."""
+    added, noise = dict(zip(rng.sample(range(1, COMMITS), 3), (45, 33, 22), strict=True)), rng.choice([0, 1])
+
+    def measure(build, number):
+        held = (ms for node, ms in added.items() if node <= build.node and node not in build.undone)
+        return rng.gauss(1000 + sum(held), noise)
+
+    largest, *others = added
+    return {"bugs": {}, "measure": measure}, [largest, *sorted(others)]
+
+
+def scatter(rng):
+    """No commit is slower, but each one's build is up to 1.5% faster or slower: by degrees, or one of two ways."""
+    draw = rng.choice([partial(rng.uniform, -15, 15), partial(rng.choice, [0, 15])])
+    offsets = [draw() for _ in range(COMMITS)]
+    return {"bugs": {}, "measure": lambda build, number: rng.gauss(1000 + offsets[build.node], 0.5)}, []
+
+
+def step_in_scatter(rng):
+    """The same by degrees, and one commit is 15% slower."""
+    culprit, offsets = rng.randrange(1, COMMITS), [rng.uniform(-15, 15) for _ in range(COMMITS)]
+
+    def measure(build, number):
+        return rng.gauss(1000 + offsets[build.node] + 150 * (build.node >= culprit and not build.undone), 0.5)
+
+    return {"bugs": {}, "measure": measure}, [culprit]
 
 
 def two_bugs(rng):
@@ -171,7 +204,14 @@ TROUBLES = {
     "worked-round": healed,
     "healed-download": partial(healed, has_diffs=False, downloaded=True),
     "healed-release": partial(healed, has_diffs=False),
+    "reverted-briefly": partial(healed, short=True, reverts=True),
+    "worked-round-briefly": partial(healed, short=True),
+    "healed-download-briefly": partial(healed, short=True, has_diffs=False, downloaded=True),
+    "healed-release-briefly": partial(healed, short=True, has_diffs=False),
     "two-bugs": two_bugs,
+    "steps": steps,
+    "scatter": scatter,
+    "step-in-scatter": step_in_scatter,
     "creep": creep,
     "drift": drift,
 }

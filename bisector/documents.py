@@ -120,6 +120,19 @@ class Check(BaseModel):
     candidate: str = Field(description="The culprit that it is about")
     passed: bool = Field(description="False where undoing the change was not enough")
     text: str = Field(description="What was done and what came of it, as a sentence")
+    runs: list[int] = Field([], description="The numbers of the runs that it rests on")
+    untested: int | None = Field(
+        None, description="lasts: the longest row of untested candidates, in which the break could have been healed"
+    )
+
+
+class Step(BaseModel):
+    """A candidate at which a measurement changes by more than it does between other builds."""
+
+    id: str
+    before: float = Field(description="What its parent measures")
+    after: float = Field(description="What it measures")
+    share: float = Field(description="Of the gap between the ends")
 
 
 class Point(BaseModel):
@@ -160,10 +173,11 @@ class Result(BaseModel):
     summary: str
     culprit: Culprit | None = None
     further: list[Culprit] = Field(
-        [], description="Later culprits, oldest first: `bad` still fails once the earlier ones are undone"
+        [], description="The other culprits, oldest first: later breaks, or the smaller steps of a measurement"
     )
     verification: list[Check] = Field([], description="What was checked before the answer was given")
     share: float | None = Field(None, description="metric: the culprit's step over the gap between the ends")
+    steps: list[Step] = Field([], description="For a measurement: each step, oldest first. The largest is the culprit")
     curve: list[Point] = Field([], description="metric: every candidate that was measured, oldest first")
     confidence: float = 0.0
     judge_doubt: float | None = Field(

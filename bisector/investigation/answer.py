@@ -17,6 +17,7 @@ from bisector.investigation.caveats import caveats
 from bisector.investigation.doubts import qualify
 from bisector.investigation.followups import FinishedSearch
 from bisector.investigation.grading import RunGrader
+from bisector.investigation.grounds import grounds_of
 from bisector.investigation.learning import JUDGE
 from bisector.investigation.search import Finding
 from bisector.investigation.subject import Subject
@@ -44,6 +45,7 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, crash: 
         further=[space.detail(one) for one in finding.further],
         verification=finding.checks,
         share=finding.share,
+        steps=finding.steps,
         curve=finding.curve,
         confidence=finding.confidence,
         suspects=[
@@ -79,12 +81,7 @@ def _sentences(
         role = f"the {noun} that fixed it" if finding.fix else f"the first bad {noun}"
         title = culprit.title if len(culprit.title) <= TITLE else f"{culprit.title[:TITLE]}…"
         name = f"{short(culprit.id)} ({title})" if subject.spec.space.ends_are_commits else title
-        said = [f"{name} is {role}, with {percent(finding.confidence)} confidence."]
-        if finding.share is not None:
-            said.append(f"It accounts for {finding.share:.0%} of the gap between the ends.")
-        if finding.further:
-            said.append(f"Undoing it is not enough, because of {' and '.join(map(short, finding.further))}.")
-        return " ".join(said), None
+        return f"{name} is {role}{grounds_of(finding)}", None
     go_on = f": `bisector run --continue {subject.step.job.id}`." if subject.by.local else "."
     match finding.outcome, finding.reason:
         case _, "oracle":
@@ -97,6 +94,12 @@ def _sentences(
             return (
                 f"No one {noun} is to blame: the measurement creeps, and has passed halfway at {witness}{share}.",
                 "Look at the curve. If one stretch of it is steeper than the rest, search that stretch alone.",
+            )
+        case _, "scatter":
+            return (
+                f"No {noun} is to blame: the measurement rises and falls from build to build by about as much as "
+                "the ends differ.",
+                "Look at the curve. To find a change this small, make the measurement less sensitive to the build.",
             )
         case _, "machine":
             return (

@@ -1,17 +1,15 @@
 """How a search ended, in terms of candidates rather than nodes."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel
 
-from bisector.documents import Check, Ends, Note, Outcome, Point
+from bisector.documents import Check, Ends, Note, Outcome, Point, Step
 from bisector.investigation.picture import enclose, plausible
 from bisector.investigation.translation import Translation
 from bisector.investigation.verification_report import checks_of, curve_of, notes_of
 from bisector.planner import Tally
 from bisector.planner.records import Reason
-from bisector.planner.scope import Scope
 from bisector.planner.verification.evidence import Evidence, tally_of
 from bisector.planner.verification.records import Answer
 
@@ -41,6 +39,9 @@ class Finding(BaseModel):
     notes: list[Note] = []  # on what was set aside, and on changes that are not the whole story
     share: float | None = None
     curve: list[Point] = []
+    steps: list[Step] = []
+    own_threshold: bool = False  # runs are to be judged by the culprit's step, which the oracle's threshold misses
+    on_trust: list[str] = []  # the candidates beside the change whose verdicts are a person's
 
     @property
     def judged(self) -> bool:
@@ -56,15 +57,13 @@ class Finding(BaseModel):
         return self.before if self.fix else self.after
 
 
-def finding_of(
-    translation: Translation, answer: Answer, evidence: Evidence, ends: Ends, marked: Mapping[int, Tally]
-) -> Finding:
+def finding_of(translation: Translation, answer: Answer, evidence: Evidence, ends: Ends) -> Finding:
     conclusion, graph, name = answer.conclusion, translation.survey.graph, translation.survey.candidate
-    # A mark stands in for runs that were never made, and a report counts only real ones.
-    sides, real = [conclusion.before, conclusion.after], evidence.runs(())
-    for node, assumed in marked.items():
-        side = Scope.of(graph).contains(node, (*conclusion.boundary, graph.new)[0])
-        sides[side] = sides[side] - assumed + tally_of(real[node])
+    # The planner takes a mark for many runs, but a report counts only those that were made.
+    made = evidence.runs(())
+    sides = [sum((tally_of(made[node]) for node in side), Tally()) for side in conclusion.sides]
+    if answer.own_threshold:
+        sides = [conclusion.before, conclusion.after]
     # Each of a long range's suspects is unlikely, but together they are the answer.
     floor = 0 if conclusion.outcome == "range" else LIKELY
     suspects = [(node, float(chance)) for node, chance in conclusion.suspects[:MOST_SUSPECTS] if chance >= floor]
@@ -80,12 +79,15 @@ def finding_of(
         witness=None if conclusion.node is None else name(conclusion.node),
         before=sides[0],
         after=sides[1],
-        fails_before=conclusion.fails_before,
+        fails_before=sides[graph.fix].bad > 0,
         further=list(map(name, answer.further)),
         checks=checks_of(translation, answer),
         notes=list(notes_of(translation, answer, evidence)),
         share=answer.share,
         curve=curve_of(translation, answer),
+        steps=[Step(id=name(one.node), before=one.before, after=one.after, share=one.share) for one in answer.steps],
+        own_threshold=answer.own_threshold,
+        on_trust=[one for one in map(name, conclusion.boundary) if _is_on_trust(translation, one)],
     )
     if conclusion.outcome in ("found", "range", "inconclusive"):
         nodes = [conclusion.culprit] if conclusion.culprit is not None else plausible(conclusion.posterior)
@@ -93,3 +95,8 @@ def finding_of(
             parents, last = enclose(graph, nodes)
             finding.parents, finding.last = [name(node) for node in parents], name(last)
     return finding
+
+
+def _is_on_trust(translation: Translation, candidate: str) -> bool:
+    grader, runs = translation.grader, translation.step.runs_of(translation.space.target(candidate))
+    return candidate in grader.marked or any(map(grader.is_overruled, runs))

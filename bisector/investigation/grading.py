@@ -70,6 +70,11 @@ class RunGrader:
             self.judgement(run)
         return run.correction or run.verdict or ""
 
+    def is_overruled(self, run: Observation) -> bool:
+        """Whether its verdict is a person's, where the oracle gives another."""
+        told = run.correction or self.corrections.ruling(self.step, self.oracle, run)
+        return bool(told) and self.verdict(run) != self.oracle.judge(self.step.capture(run)).verdict
+
     def judge_the_rest(self) -> None:
         """Runs that no search had need of: those that came in late, or that a correction has since covered."""
         for run in self.step.runs:

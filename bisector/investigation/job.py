@@ -11,6 +11,7 @@ from bisector.investigation.grading import RunGrader
 from bisector.investigation.learning import make_grader
 from bisector.investigation.search import Finding, search
 from bisector.investigation.step import PlanningStep
+from bisector.investigation.step_oracle import grader_for
 from bisector.investigation.subject import Subject
 from bisector.oracles import Unusable
 from bisector.spaces import CandidatesChanged, Space
@@ -64,7 +65,7 @@ def _grader(step: PlanningStep, space: Space, oracle: OracleSpec, finding: Findi
     if not finding.judged:
         return None
     grader = _make_grader(step, space, oracle, finding.ends, finding.until)
-    return grader if isinstance(grader, RunGrader) else None
+    return grader_for(finding, grader) if isinstance(grader, RunGrader) else None
 
 
 def _broken_before_the_crash(step: PlanningStep, space: Space, crash: Finding) -> Finding | None:

@@ -76,11 +76,11 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
         tallies = {node: tally_of(own) for node, own in evidence.runs(()).items()}
         if isinstance(decision, Answer):
             _draw(step, survey, decision.conclusion, tallies)
-            return finding_of(translation, decision, evidence, ends, state.tallies)
+            return finding_of(translation, decision, evidence, ends)
         if isinstance(decision, Recalibrate):
             if sum(drift.until > step.resumed_after for drift in step.set_aside.drifts) >= MOST_DRIFTS:
                 stopped = Answer(Conclusion("inconclusive", "drift"))
-                return finding_of(translation, stopped, evidence, ends, {})
+                return finding_of(translation, stopped, evidence, ends)
             translation.recalibrate(decision)
             continue
         if decision.progress:

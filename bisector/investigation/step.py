@@ -36,7 +36,7 @@ MAIN = "main"
 UNTIMED_RUN = 1800.0  # seconds, until the good endpoint has shown how long a run takes
 # Each of these has a budget of builds and runs beside that of the search it serves, so that none crowds out the search.
 EXTRA_PURPOSES: tuple[Purpose, ...] = ("verify", "control", "further")
-FEWEST_BUILDS_TO_VERIFY = 20
+FEWEST_BUILDS_TO_VERIFY = 40
 
 
 class Pending(Exception):

@@ -1,8 +1,8 @@
 """Between a job and the planner: runs, probes and targets on one side, and nodes and builds on the other."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 
 from bisector.git import patches
@@ -18,6 +18,9 @@ from bisector.store.tables import Probe
 
 UNDONE = "undone"  # a fact: for each target that has been ordered with changes undone, whose they are
 MOST_REWRITES = 5
+PROSE = re.compile(
+    r"\.(md|rst|adoc)$|(^|/)(docs?/|change|news|history|release.?notes|authors)[^.]*(\.txt)?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,16 @@ class Translation:
             outage_seconds=step.settings.outage_seconds,
             resumed_after=step.resumed_after,
             out_of_budget=out_of_budget,
-            undoable=self.undone_files,
+            undoable=self._worth_undoing,
             rewrites=self._rewrites,
-            downloaded=self.space.published and step.spec.space.downloads and not step.spec.build,
+            ready_made=self.shares_one_build or (self.space.published and not step.spec.build),
+            failure=lambda run: self._judged(step.runs[run.number - 1])[1],
         )
+
+    @property
+    def shares_one_build(self) -> bool:
+        graph = self.survey.graph
+        return self.target(Build(graph.old[0])).build_key == self.target(Build(graph.new)).build_key
 
     def target(self, build: Build) -> Target:
         candidate, culprits = self.survey.candidate(build.node), list(map(self.survey.candidate, build.undone))
@@ -78,6 +87,12 @@ class Translation:
         """The files in which the last of `undone` can be taken out of `node`."""
         before, after = (self.target(Build(node, some)).patch for some in (undone[:-1], undone))
         return frozenset(piece.path for piece in {*patches.split(before)} ^ {*patches.split(after)})
+
+    def _worth_undoing(self, node: int, undone: Undone) -> frozenset[str]:
+        """Where the code can no longer be undone, taking out its entry in the change log proves nothing."""
+        files = self.undone_files(node, undone)
+        only_prose = all(map(PROSE.search, files)) and files != self.undone_files(undone[-1], undone)
+        return frozenset() if only_prose else files
 
     def set_aside(self, evidence: Evidence) -> bool:
         """Keep what the planner distrusts from the oracle and from later jobs. True if that has changed."""
@@ -118,13 +133,18 @@ class Translation:
         verdict: RunVerdict = "good" if said == "good" else "bad" if said == "bad" else untestable
         if outdated:
             return Run(run.number, build, verdict)
-        key = f"value/{grader.oracle.key}/{run.number}"
-        value = step.cached(key, partial(self._value, run)) if grader.measures else None
+        value = self._judged(run)[0] if grader.measures else None
         purpose, spent = purpose_of(run.search), run.number in grader.spent
         return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent)
 
-    def _value(self, run: Observation) -> float | None:
-        return self.grader.judgement(run).score
+    def _judged(self, run: Observation) -> tuple[float | None, str | None]:
+        """Its score, and how it failed."""
+
+        def judge() -> tuple[float | None, str | None]:
+            judgement = self.grader.judgement(run)
+            return judgement.score, judgement.failure
+
+        return self.step.cached(f"judged/{self.grader.oracle.key}/{run.number}", judge)
 
     def _rewrites(self, culprit: int) -> Iterator[int]:
         name = self.survey.candidate

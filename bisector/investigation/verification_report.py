@@ -1,20 +1,31 @@
 """What verification checked and what it set aside, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median
 
 from bisector.documents import Check, Note, Point
 from bisector.investigation.translation import Translation
-from bisector.planner import Tally
 from bisector.planner.verification import records
-from bisector.planner.verification.evidence import Evidence
+from bisector.planner.verification.evidence import Evidence, tally_of
+from bisector.planner.verification.measurements import values_of
 from bisector.report.wording import counted, short
+
+MOST_LISTED = 6  # candidates in one sentence
 
 
 def checks_of(search: Translation, answer: records.Answer) -> list[Check]:
     name = search.survey.candidate
     return [
-        Check(kind=check.kind, candidate=name(check.culprit), passed=check.passed, text=_told(search, check))
+        Check(
+            kind=check.kind,
+            candidate=name(check.culprit),
+            passed=check.passed,
+            text=_told(search, check),
+            runs=sorted(run.number for own in check.runs.values() for run in _counted(own)),
+            untested=check.untested if check.kind == "lasts" else None,
+        )
         for check in answer.checks
+        if check.runs or check.kind == "lasts"
     ]
 
 
@@ -40,8 +51,8 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
     if evidence.refuted:
         names = ", ".join(dict.fromkeys(_name(search, build.node) for build in evidence.refuted))
         message = (
-            f"A build of {names} behaved differently from one made in a fresh tree with an empty BISECT_CACHE, so it "
-            "was thrown away with its runs. Either a build came out broken, or something in BISECT_CACHE goes stale."
+            f"A build of {names} behaved differently from one made in a fresh tree with no caches, so it "
+            "was thrown away with its runs. Either a build came out broken, or a cache or a build folder goes stale."
         )
         yield Note(code="build_refuted", message=message)
     if answer.healed is not None and answer.conclusion.boundary:
@@ -61,20 +72,36 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
 
 
 def _told(search: Translation, check: records.Check) -> str:
-    culprit = _name(search, check.culprit)
-    counts = "; ".join(_counts(search, node, tally) for node, tally in check.tallies.items())
-    given = f"With {', '.join(_name(search, node) for node in check.undone)} undone: " if check.undone else ""
-    if check.kind == "rebuilt":
-        how = "in fresh trees with an empty BISECT_CACHE, and run in turn on one worker"
-        return f"{given}{culprit} and what precedes it were rebuilt {how}: {counts}."
-    if check.kind == "undone":
-        cures = "brings the failure back" if search.survey.graph.fix else "cures it"
-        return (
-            f"{given}Undoing {culprit}{_extent(search, check)} {cures if check.passed else 'is not enough'}: {counts}."
-        )
-    if not check.tallies:
-        return f"{given}No {search.space.noun} after {culprit} was left that could show whether the change lasts."
-    return f"{given}The change at {culprit} lasts where that was tested: {counts}."
+    given = f"With {_names(search, check.undone)} undone: " if check.undone else ""
+    sentence = {"rebuilt": _rebuilt, "undone": _undone, "lasts": _lasts}[check.kind](search, check)
+    trusted = f" For {_names(search, check.marked)}, a person's mark was taken instead of runs." if check.marked else ""
+    return given + sentence + trusted
+
+
+def _rebuilt(search: Translation, check: records.Check) -> str:
+    names = _names(search, check.runs)
+    if len(check.runs) == 1:
+        return f"{names} was rebuilt in a fresh tree with no caches: {_counts(search, check)}."
+    return (
+        f"{names} were rebuilt in fresh trees with no caches, and run in turn on one worker: {_counts(search, check)}."
+    )
+
+
+def _undone(search: Translation, check: records.Check) -> str:
+    cures = "brings the failure back" if search.survey.graph.fix else "cures it"
+    effect = cures if check.passed else "is not enough"
+    return f"Undoing {_name(search, check.culprit)}{_extent(search, check)} {effect}: {_counts(search, check)}."
+
+
+def _lasts(search: Translation, check: records.Check) -> str:
+    culprit, noun = _name(search, check.culprit), search.space.noun
+    if check.runs:
+        told = f"The change at {culprit} lasts where that was tested: {_counts(search, check)}."
+    else:
+        told = f"No {noun} between {culprit} and {_name(search, search.survey.graph.new)} was run."
+    if not check.untested:
+        return told
+    return f"{told} A stretch of up to {counted(check.untested, noun)} in which it was healed would not have shown."
 
 
 def _extent(search: Translation, check: records.Check) -> str:
@@ -88,8 +115,26 @@ def _part(search: Translation, check: records.Check) -> str:
     return f", in the {some} of its {every} files that allow it," if some < every else ""
 
 
-def _counts(search: Translation, node: int, tally: Tally) -> str:
-    return f"{_name(search, node)} failed {tally.bad} of {counted(tally.runs, 'run')}"
+def _counts(search: Translation, check: records.Check) -> str:
+    if len(check.runs) > MOST_LISTED:
+        pooled = [run for own in check.runs.values() for run in own]
+        return f"{counted(len(check.runs), search.space.noun)} {_showed(pooled)}"
+    return "; ".join(f"{_name(search, node)} {_showed(own)}" for node, own in check.runs.items())
+
+
+def _showed(runs: Sequence[records.Run]) -> str:
+    if values := values_of(_counted(runs)):
+        return f"measured {median(values):.4g} in {counted(len(values), 'run')}"
+    tally = tally_of(runs)
+    return f"failed {tally.bad} of {counted(tally.runs, 'run')}"
+
+
+def _counted(runs: Sequence[records.Run]) -> list[records.Run]:
+    return [run for run in runs if run.verdict in ("good", "bad") and not run.calibrates]
+
+
+def _names(search: Translation, nodes: Iterable[int]) -> str:
+    return " and ".join(_name(search, node) for node in nodes)
 
 
 def _name(search: Translation, node: int) -> str:

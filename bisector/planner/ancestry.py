@@ -25,10 +25,11 @@ class Ancestry:
         parent = np.fromiter(chain.from_iterable(parents), np.intp, len(child))
         if np.any((parent >= child) | (parent < 0)):
             raise ValueError("parents must come before their children")
-        is_line = np.array_equal(parent, np.arange(size - 1)) and np.array_equal(child, parent + 1) and new == size - 1
+        in_a_row = np.array_equal(parent, np.arange(size - 1)) and np.array_equal(child, parent + 1)
+        self.is_line = in_a_row and new == size - 1
         line: tuple[Ints, Ints, Ints] = np.arange(size), np.zeros(size, np.intp), np.full(size, -1)
         # Positions low[p]..p were first reached through p. link[p] is its largest ancestor below them, or -1.
-        self.node, self.low, self.link = line if is_line else _walk(parents, new)
+        self.node, self.low, self.link = line if self.is_line else _walk(parents, new)
         self.position: Ints = np.empty(size, np.intp)
         self.position[self.node] = np.arange(size)
         by_child = np.argsort(self.position[child], kind="stable")

@@ -55,6 +55,7 @@ def blame(known: Knowledge, confirmed: Confirmed) -> Conclusion:
         fails_before=passing.bad > 0,
         posterior=posterior,
         boundary=confirmed.boundary,
+        sides=known.belief.sides(),
     )
 
 
@@ -62,9 +63,11 @@ def give_up(known: Knowledge, stop: Conclusion) -> Conclusion:
     """`stop`, with the counts at the endpoints and whatever suspects there are."""
     searched = stop.outcome == "inconclusive"
     posterior = known.belief.posterior() * (known.belief.change if searched else 0)
+    sides = known.old or known.scope.old[:1], (known.graph.new,)
     before, after = known.old_runs if known.old else known.tally(known.scope.old[0]), known.tally(known.graph.new)
     suspects, fails_before = _top(posterior, KEPT_SUSPECTS), (after if known.graph.fix else before).bad > 0
-    return replace(stop, suspects=suspects, before=before, after=after, fails_before=fails_before, posterior=posterior)
+    stop = replace(stop, before=before, after=after, sides=sides, fails_before=fails_before)
+    return replace(stop, suspects=suspects, posterior=posterior)
 
 
 def _top(posterior: Floats, count: int) -> Suspects:

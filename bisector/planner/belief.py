@@ -69,6 +69,11 @@ class Belief:
                 pools[int(fails)] += self.tallies[node]
         return pools[0], pools[1]
 
+    def sides(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The tested nodes before the likeliest change, and those that hold it."""
+        holds = dict(zip(self.nodes, self.partition.inside[self.best].tolist(), strict=True))
+        return tuple(node for node in holds if not holds[node]), tuple(node for node in holds if holds[node])
+
     def rerun_bits(self) -> Floats:
         """What more runs of each node would tell about the culprit: [node, batch]."""
         rows = np.concatenate([self.passing_rates, self.failing_rates])

@@ -14,7 +14,7 @@ Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 Outcome = Literal["found", "range", "not_reproduced", "already_bad", "reversed", "untestable", "inconclusive"]
-Reason = Literal["", "base_is_bad", "budget", "no_single_change", "creep", "machine", "drift", "rebuild"]
+Reason = Literal["", "base_is_bad", "budget", "no_single_change", "creep", "scatter", "machine", "drift", "rebuild"]
 TrialOutcome = Literal["passes", "fails", "untestable"]
 Suspects = tuple[tuple[int, float], ...]
 
@@ -125,6 +125,7 @@ class Conclusion:
     fails_before: bool = False
     posterior: Floats = field(default_factory=lambda: np.zeros(0), repr=False, compare=False)
     boundary: tuple[int, ...] = ()
+    sides: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())  # the nodes that `before` and `after` pool
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def test_rebuilds_have_an_empty_cache_and_run_in_turn(tmp_path):
     repro = f"echo $BISECT_CANDIDATE >> {tmp_path}/ran; ./engine"
     spec, culprit = planted(tmp_path, count=4, build=build, repro=repro)
     document = bisect(spec, slots=2)
-    assert checks(document) == [("rebuilt", True), ("undone", True)]
+    assert checks(document) == [("rebuilt", True), ("undone", True), ("lasts", True)]
     assert "in the 1 of its 2 files" in document.result.verification[1].text  # version.py changes in every commit
     assert (tmp_path / "cached").read_text().split()[-4:] == ["1", "0", "0", "0"]
     assert f"{document.result.narrowed.good[0]}\n{culprit}\n" * 3 in (tmp_path / "ran").read_text()
@@ -98,10 +98,31 @@ def test_a_second_bug_is_named_too(tmp_path):
 
 def test_a_commit_that_only_rewrites_the_faulty_line_is_no_second_bug(tmp_path):
     bodies = [PASSES, "false", "false", "false # tidied", "false # tidied"]
-    spec, shas = history(tmp_path, [engine(body) | {"news": str(body != PASSES)} for body in bodies])
+    spec, shas = history(tmp_path, [engine(body) | {"flags": str(body != PASSES)} for body in bodies])
     document = bisect(spec)
     assert (document.result.culprit.id, document.result.further) == (shas[1], [])
     assert "files where it could not be undone" in notes(document)["undoing_is_not_enough"]
+
+
+def test_undoing_only_a_change_log_starts_no_second_search(tmp_path):
+    bodies = [PASSES, "false", "false", "false # tidied", "false # tidied"]
+    spec, shas = history(tmp_path, [engine(body) | {"CHANGELOG.md": str(body != PASSES)} for body in bodies])
+    document = bisect(spec)
+    assert (document.result.culprit.id, checks(document)) == (shas[1], [("rebuilt", True), ("lasts", True)])
+
+
+def test_the_largest_step_is_the_culprit_even_below_the_threshold(tmp_path):
+    times = [1000, 1000, 1450, 1450, 1780, 1780, 2000]
+    halved = "--- a/engine\n+++ b/engine\n@@ -1,2 +1,2 @@\n #!/bin/bash\n-echo ms=2000\n+echo ms={}\n"
+    fixes = [{"patch": halved.format(ms)} for ms in (1200, 1005)]
+    spec, shas = history(tmp_path, [engine(f"echo ms={ms}") for ms in times], oracle=MILLISECONDS, fixes=fixes)
+    result = bisect(spec).result
+    assert (result.culprit.id, [one.id for one in result.further]) == (shas[2], [shas[4], shas[6]])
+    assert [(step.before, step.after) for step in result.steps] == [(1000, 1450), (1450, 1780), (1780, 2000)]
+    assert "from 1000 to 1450, 45% of the gap" in result.summary
+    assert (result.evidence.good.candidate, result.evidence.bad.candidate) == (shas[1], shas[2])
+    assert [fix.verdict for fix in result.fixes] == ["still_bad", "fixed"]
+    assert "measures 1200 where the good end measures 1000" in result.fixes[0].reason
 
 
 def test_creep_gives_the_curve_and_no_culprit(tmp_path):
@@ -118,7 +139,7 @@ def test_a_machine_that_slows_down_is_measured_again(tmp_path):
     spec, culprit = planted(tmp_path, *ms, count=4, oracle=MILLISECONDS)
     document = bisect(spec)
     assert (document.result.culprit.id, document.result.share) == (culprit, 1.0)
-    assert "100% of the gap" in document.result.summary
+    assert "the whole gap" in document.result.summary
     assert "drift" in notes(document)
 
 

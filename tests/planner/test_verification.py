@@ -1,9 +1,11 @@
 """Verification on a simulated machine, with one case for each way that a search is misled."""
 
 import random
+from itertools import pairwise, permutations
 
 import pytest
 
+from bisector.planner import Graph
 from bisector.planner.verification.evidence import Evidence
 from bisector.planner.verification.records import Build, Run
 from support.simulation import World, descendants, line, merged_history
@@ -19,10 +21,11 @@ def kinds(answer):
     return [(check.kind, check.passed) for check in answer.checks]
 
 
-def test_it_costs_three_builds_and_can_be_skipped():
+def test_it_costs_three_clean_builds_and_can_be_skipped():
     verified, plain = world({40: None}), world({40: None}, verify=False)
-    assert kinds(verified.search()) == [("rebuilt", True), ("undone", True)]
-    assert (plain.search().checks, verified.builds - plain.builds) == ((), 3)
+    assert kinds(verified.search()) == [("rebuilt", True), ("undone", True), ("lasts", True)]
+    assert plain.search().checks == ()
+    assert [sum(build.rebuild > 0 for build in job.made) for job in (verified, plain)] == [3, 0]
     turns = [run.build for run in verified.runs if run.purpose == "verify"]
     assert turns[:6] == [Build(39, (), 1), Build(40, (), 1)] * 3
 
@@ -79,9 +82,38 @@ def test_a_change_that_did_not_last_is_not_the_culprit(fields, fix):
     assert 20 <= answer.healed < 36
 
 
-def test_a_short_healed_stretch_is_found_among_downloads():
-    answer = world({20: 38, 44: None}, has_diffs=False, downloaded=True).search()
-    assert answer.conclusion.culprit == 44
+@pytest.mark.parametrize(("downloaded", "longest"), [(True, 4), (False, 13)])
+@pytest.mark.parametrize("healer", range(14, 50, 5))
+def test_a_healed_stretch_longer_than_the_limit_is_always_found(downloaded, longest, healer):
+    bugs = {12: healer, healer + longest + 1: None}
+    assert world(bugs, has_diffs=False, downloaded=downloaded).search().conclusion.culprit == healer + longest + 1
+
+
+@pytest.mark.parametrize(("downloaded", "longest"), [(True, 4), (False, 13)])
+def test_the_stretch_that_could_still_hide_is_told(downloaded, longest):
+    job = world({12: None}, has_diffs=False, downloaded=downloaded, build_fails=lambda node: node == 48)
+    lasts = job.search().checks[-1]
+    tested = [12, *lasts.runs, 64]
+    assert lasts.untested == max(b - a - 1 for a, b in pairwise(tested)) <= longest
+
+
+def test_a_side_branch_that_mended_itself_is_not_blamed():
+    """Nodes 1 to 40 are a branch, broken from 5 until its last commit. Its merge, 42, is sound and 43 is not."""
+    parents = [(), *((node,) for node in range(40)), (0,), (41, 40), (42,), (43,)]
+    graph = Graph(parents, [0.0] + [1.0] * 44, (0,), 44)
+    assert world({5: 40, 43: None}, graph, has_diffs=False).search().conclusion.culprit == 43
+
+
+def test_a_failure_that_changes_its_form_is_followed_to_where_it_does():
+    assert world({10: 45, 46: None}, has_diffs=False).search().conclusion.culprit == 10
+    assert world({10: 45, 46: None}, has_diffs=False, failures_differ=True).search().conclusion.culprit == 46
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0.7), (0.1, 0.5)])
+def test_a_plain_flaky_bug_is_no_outage(before, after):
+    jobs = [world({seed + 20: None}, seed=seed, before=before, after=after) for seed in range(20)]
+    assert [job.search().conclusion.culprit for job in jobs] == list(range(20, 40))
+    assert not any(job.evidence.outages for job in jobs)
 
 
 @pytest.mark.parametrize("bugs", [[10, 50], [30, 31], [5, 40, 64]])
@@ -112,6 +144,47 @@ def test_creep_has_a_curve_and_no_culprit(noise):
         (),
     )
     assert len(answer.curve) >= 7
+
+
+def stepped(added, graph=LINE, noise=0.0, scatter=0.0, seed=0):
+    rng = random.Random(seed)
+    offsets = [rng.uniform(-scatter, scatter) for _ in graph.parents]
+    holders = {node: descendants(graph, node) for node in added}
+
+    def measure(build, _):
+        held = (ms for node, ms in added.items() if build.node in holders[node] and node not in build.undone)
+        return rng.gauss(1000 + sum(held) + offsets[build.node], noise)
+
+    return world({}, graph, measure=measure).search()
+
+
+@pytest.mark.parametrize("sizes", list(permutations((45, 33, 22))))
+def test_every_step_is_named_with_its_size_and_the_largest_is_the_culprit(sizes):
+    added = dict(zip((8, 30, 55), sizes, strict=True))
+    answer = stepped(added, noise=1)
+    assert {step.node: step.after - step.before for step in answer.steps} == pytest.approx(added, abs=3)
+    assert added[answer.conclusion.culprit] == 45
+    assert {answer.conclusion.culprit, *answer.further} == set(added)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_steps_on_merged_branches_are_named(seed):
+    rng = random.Random(seed)
+    graph = merged_history(50, rng)
+    added = dict(zip(rng.sample(range(1, graph.new), 2), (200, 120), strict=True))
+    assert {step.node: step.after - step.before for step in stepped(added, graph).steps} == added
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_scatter_between_builds_is_not_blamed_and_does_not_hide_a_step(seed):
+    assert stepped({}, noise=0.3, scatter=15, seed=seed).conclusion.culprit is None
+    answer = stepped({40: 200}, noise=0.3, scatter=15, seed=seed)
+    assert (answer.conclusion.culprit, answer.further) == (40, ())
+
+
+def test_an_undoing_that_leaves_a_part_is_no_cure():
+    answer = world({}, measure=lambda build, _: 1000 + (build.node >= 30) * (240 if build.undone else 600)).search()
+    assert (answer.conclusion.culprit, ("undone", False) in kinds(answer)) == (30, True)
 
 
 def test_a_step_on_a_slope_is_named_with_its_share():

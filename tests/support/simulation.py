@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bisector.oracles.metric import LOOKS, Metric
 from bisector.oracles.threshold import differ
@@ -138,6 +138,7 @@ class World:
     reverts: bool = False
     has_diffs: bool = True  # releases have none, so nothing can be undone or read
     downloaded: bool = False
+    failures_differ: bool = False  # each bug fails in a way of its own
     outage: range = range(0)  # the numbers of the runs that fail whatever is run
     outage_verdict: str = "bad"
     broken_builds: Container[int] = ()  # counted from 1: these builds behave like the other side
@@ -164,6 +165,7 @@ class World:
             spent = ("search", "verify", "control", "further") if self.count >= self.max_runs else ()
             batches = [batch for _, batch, _ in running]
             log = Log(self.runs, batches, self.verify, 120, 0, spent, self._undoable, self._rewrites, self.downloaded)
+            log = replace(log, failure=lambda run: str(self._bugs_in(run.build)) if self.failures_differ else None)
             self.evidence = Evidence(self.runs)
             step = decide(self.graph, state, log, self.evidence)
             if isinstance(step, Answer):
@@ -199,7 +201,7 @@ class World:
                 value = self.measure(build, self.count + 1)
                 self._record(build, self._judge(value), batch.purpose, value)
             else:
-                changed = self._changed(build) != (self.made[build] in self.broken_builds)
+                changed = bool(self._bugs_in(build)) != (self.made[build] in self.broken_builds)
                 fails = self.rng.random() < (self.after if changed else self.before)
                 self._record(build, "bad" if fails else "good", batch.purpose)
 
@@ -228,11 +230,12 @@ class World:
     def _holds(self, node, change):
         return change is not None and Scope.of(self.graph).contains(node, change)
 
-    def _changed(self, build):
-        return any(
-            self._holds(build.node, bug) and bug not in build.undone and not self._holds(build.node, healer)
+    def _bugs_in(self, build):
+        return [
+            bug
             for bug, healer in self.bugs.items()
-        )
+            if self._holds(build.node, bug) and bug not in build.undone and not self._holds(build.node, healer)
+        ]
 
     def _undoable(self, node, undone):
         reverted = self.reverts and self._holds(node, self.bugs.get(undone[-1]))

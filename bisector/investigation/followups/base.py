@@ -1,19 +1,22 @@
 """What a follow-up starts from, what it gives back, and the one test that they all use."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from itertools import chain
+from statistics import fmean, median
 
 from pydantic import BaseModel
 
 from bisector.documents import Check, CommitsBetween, Culprit, DependencyChange, FixTrial, Hunk, Note, Setting
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.search import Finding
-from bisector.investigation.step import PlanningStep
+from bisector.investigation.step import PlanningStep, RunRequest
 from bisector.investigation.subject import Subject
 from bisector.planner import Tally, trial
 from bisector.planner.compare import Comparison
 from bisector.planner.records import TrialOutcome
+from bisector.planner.verification.measurements import is_back_at_the_good_level
 from bisector.report.wording import failures
 from bisector.spaces import Space, Target
 
@@ -22,6 +25,7 @@ CLEAN = Tally(good=30)
 # A cure may only make the bug rarer, and people merge on this verdict. So it gets two minutes of runs, within these
 # limits, which at 95% rule out one failure in six and one in ten.
 CURE_SECONDS, FEWEST_FOR_A_CURE, MOST_FOR_A_CURE = 120, 17, 29
+ROUNDS_BESIDE_GOOD = 5  # for a measurement
 LIKELY_WORSE = 0.9  # the chance that a target fails more often than a passing side that fails too
 
 
@@ -70,6 +74,8 @@ class FinishedSearch:
                 outcome = "fails"
             elif outcome == "passes" and tally.runs < least:
                 outcome = min(least - tally.runs, tally.runs)  # in growing batches, since one failure may settle it
+            elif outcome == "passes" and cure and self.grader.measures:
+                outcome = "passes" if self._is_back_at_the_good_level(target, label, doing) else "fails"
             if isinstance(outcome, int):
                 orders.append(self.grader.order(target, outcome, label))
             else:
@@ -83,6 +89,12 @@ class FinishedSearch:
         tally, usual = self.grader.tally(target), self.finding.failing
         if not tally.runs:
             return self.grader.obstacle(self.step.runs_of(target)[-1])
+        if (measured := self._beside_good(target)) and not tally.bad:
+            good, tried = map(median, measured)
+            level = (
+                "That is the good level" if is_back_at_the_good_level(*measured, self._bad_level) else "Part is left"
+            )
+            return f"it measures {tried:.4g} where the good end measures {good:.4g}, in alternating runs. {level}"
         counts = f"failures: {failures(tally.bad, tally.runs)}"
         if not tally.bad:
             return f"{counts}, where the bug showed in {usual.bad} of {usual.runs}"
@@ -92,6 +104,32 @@ class FinishedSearch:
         if self.passing is CLEAN:
             return f"{rarer}, but it still fails"
         return f"{rarer}, but more often than on the passing side ({self.passing.bad} of {self.passing.runs})"
+
+    def _is_back_at_the_good_level(self, target: Target, label: str, doing: str) -> bool:
+        """A run passes on the good side of the threshold, where up to half of the gap may still be left."""
+        good = self.space.target(self.finding.ends.good[0])
+        rounds = self.step.fact(f"rounds/{target.key}", lambda: len(self.step.runs), derived=True)
+        if sum(run.number > rounds for run in self.step.runs_of(target)) < ROUNDS_BESIDE_GOOD:
+            seeds = zip(*(self.grader.order(one, ROUNDS_BESIDE_GOOD).seeds for one in (good, target)), strict=True)
+            self.step.order_once([RunRequest(target, label, list(chain(*seeds)), beside=[good])], doing)
+        measured = self._beside_good(target)
+        return bool(measured and is_back_at_the_good_level(*measured, self._bad_level))
+
+    def _beside_good(self, target: Target) -> tuple[list[float], list[float]] | None:
+        """What the good end and `target` measured when they were run in turn, if they were."""
+        if not self.grader.measures or (start := self.step.recall(f"rounds/{target.key}")) is None:
+            return None
+        end = self.step.runs_of(target)[-1].number
+        good, tried = (self._values(one, start, end) for one in (self.space.target(self.finding.ends.good[0]), target))
+        return (good, tried) if good and tried else None
+
+    @property
+    def _bad_level(self) -> float:
+        return median(self._values(self.space.target(self.finding.ends.bad)))
+
+    def _values(self, target: Target, after: int = 0, until: float = math.inf) -> list[float]:
+        runs = [run for run in self.step.runs_of(target) if after < run.number <= until]
+        return [score for run in runs if (score := self.grader.judgement(run).score) is not None]
 
     def _fails_more(self, tally: Tally) -> bool:
         if not (tally.bad and self.passing.bad):

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
-import numpy as np
-
 from bisector.planner.compare import Comparison
 from bisector.planner.confirm import DIRECT_DISCOUNT, LARGEST_BATCH, evidence_needed, expected_rates
 from bisector.planner.followup import trial
@@ -16,27 +14,33 @@ from bisector.planner.records import Conclusion, Graph, Probe, State, Tally
 from bisector.planner.scope import Scope
 from bisector.planner.search import plan_within
 from bisector.planner.verification.evidence import Evidence, tally_of
-from bisector.planner.verification.records import Batch, Build, Check, Log, Orders, Purpose, Stopped, Undone, Wanted
+from bisector.planner.verification.records import (
+    Batch,
+    Build,
+    Check,
+    Log,
+    Orders,
+    Purpose,
+    Run,
+    Stopped,
+    Undone,
+    Wanted,
+)
 from bisector.planner.verification.retries import EDGE, TRIES_IF_FLAKY, builds_are_flaky, worth_retrying
 
 FIRST_ROUNDS = 3  # enough to make a rebuild that behaves otherwise suspicious
 MOST_ROUNDS = 400
 RUNS_TO_FAIL_AGAIN, RUNS_TO_PASS_AGAIN = 30, 10  # for a rebuilt endpoint
 MOST_REBUILDS = 4
-# Later nodes that are tested when the change cannot be undone, if each costs a build, a download, or neither.
-LATER_BUILDS, LATER_DOWNLOADS, LATER_FREE = 1, 4, 8
-LATER_UNTESTABLE = 2  # how many more may be tried in place of those that cannot be tested
-# A later node that seems changed agrees with all the other evidence, so less is asked of it than of one that does not.
-AS_EXPECTED = 0.9
 
 
-def want(log: Log, batch: Batch) -> NoReturn:
+def want(log: Log, *batches: Batch) -> NoReturn:
     """Ask for one check. The search's probes no longer matter, unless it is only a control run."""
-    if batch.purpose in log.out_of_budget:
+    if batches[0].purpose in log.out_of_budget:
         raise Stopped("budget")
     if any(other.purpose in ("verify", "control") for other in log.running):
         raise Wanted(Orders(()))
-    raise Wanted(Orders((batch,), () if batch.purpose == "control" else tuple(range(len(log.running)))))
+    raise Wanted(Orders(batches, () if batches[0].purpose == "control" else tuple(range(len(log.running)))))
 
 
 class Checks:
@@ -50,6 +54,18 @@ class Checks:
 
     def without(self, culprit: int) -> "Checks":
         return Checks(self.graph, self.state, self.log, self.evidence, (*self.undone, culprit))
+
+    def cut_at(self, before: float, after: float) -> "Checks":
+        """With each measured run judged by whether it is nearer to `before` or to `after`."""
+
+        def rejudged(run: Run) -> Run:
+            if run.value is None:
+                return run
+            changed = abs(run.value - after) < abs(run.value - before)
+            return run._replace(verdict="bad" if changed != self.graph.fix else "good")
+
+        sound = [rejudged(run) for run in self.log.runs if run.number not in self.evidence.set_aside]
+        return Checks(self.graph, self.state, replace(self.log, runs=sound), self.evidence.with_runs(sound))
 
     def search(self, scope: Scope) -> Conclusion:
         purpose: Purpose = "further" if self.undone else "search"
@@ -67,7 +83,7 @@ class Checks:
         if isinstance(step, Conclusion):
             self._retry_obstacles(step)
             return step
-        batches = tuple(Batch((self._build(probe.node),), probe.runs, purpose) for probe in step.probes)
+        batches = tuple(Batch((self.build(probe.node),), probe.runs, purpose) for probe in step.probes)
         raise Wanted(Orders(batches, tuple(running[index][0] for index in step.cancel), None if self.undone else step))
 
     def rebuild_ends(self, ends: Sequence[int]) -> None:
@@ -75,7 +91,7 @@ class Checks:
         for node in ends:
             if node in self.marked:
                 continue
-            build = self._clean_build(node, self._build(node).rebuild or 1)
+            build = self._clean_build(node, self.build(node).rebuild or 1)
             again = tally_of(self.evidence.by_build[build])
             # One failure bears out a build that failed. With none, a flaky bug needs time to show or to be missed.
             earlier = self.tallies[node] - again
@@ -86,7 +102,7 @@ class Checks:
     def rebuild(self, found: Conclusion) -> tuple[Check, float]:
         """Compare the suspect with its parents on new builds and new runs alone. Also gives the confidence."""
         suspect, *parents = found.boundary
-        builds = {node: self._second_build(node) for node in (*parents, suspect) if node not in self.marked}
+        builds = {node: self.second_build(node) for node in (*parents, suspect) if node not in self.marked}
         runs = {
             node: [run for run in self.evidence.by_build[build] if run.purpose == "verify"]
             for node, build in builds.items()
@@ -108,46 +124,20 @@ class Checks:
                 raise Stopped("no_single_change")
             more = int(min(max(missing, 1) / Comparison(passing, failing).step ** 2 + 0.5, LARGEST_BATCH))
             want(self.log, Batch(tuple(builds.values()), max(more, FIRST_ROUNDS - rounds, 1), "verify"))
-        return Check("rebuilt", suspect, True, tallies, self.undone), 1 - DIRECT_DISCOUNT * math.exp(-weakest)
+        made = {node: [run for run in own if run.number > start] for node, own in runs.items()}
+        marked = tuple(node for node in found.boundary if node in self.marked)
+        return Check("rebuilt", suspect, True, made, self.undone, marked), 1 - DIRECT_DISCOUNT * math.exp(-weakest)
 
     def undo(self, found: Conclusion, culprit: int) -> Check | None:
         """Does the new end behave like the old one once the culprit is undone? None where that cannot be tried."""
         new, undone = self.graph.new, self.without(culprit)
         if not self.log.undoable(new, undone.undone):
             return None
-        build = undone._build(new)
+        build = undone.build(new)
         changed = undone.is_changed(found, build._replace(rebuild=build.rebuild or 1), self.state.confidence)
         if changed is None:
             return None
-        return Check("undone", culprit, not changed, {new: undone.tallies[new]}, self.undone)
-
-    def lasts(self, found: Conclusion, nodes: Sequence[int]) -> Check:
-        """Is the change still there at each of `nodes`? A check that fails holds the one node where it is not."""
-        tallies = {}
-        for node in nodes:
-            changed = self.is_changed(found, self._build(node), AS_EXPECTED)
-            if changed is False and self.is_changed(found, self._build(node), self.state.confidence) is False:
-                return Check("lasts", found.boundary[0], False, {node: self.tallies[node]}, self.undone)
-            if changed is not None:
-                tallies[node] = self.tallies[node]
-        return Check("lasts", found.boundary[0], True, tallies, self.undone)
-
-    def later_nodes(self, suspect: int, first_choice: Sequence[int]) -> list[int]:
-        """Where to test that a change lasts: at `first_choice`, or else in the longest untested stretches."""
-        scope, new = Scope.of(self.graph), self.graph.new
-        later = scope.descendants(suspect)
-        tested = [node for node in self.runs if scope.contains(node, suspect) and node not in (suspect, new)]
-        checked = [node for node in tested if any(run.purpose == "verify" for run in self.runs[node])]
-        chosen = list(dict.fromkeys([*first_choice, *checked]))
-        cuts = np.searchsorted(later, sorted({suspect, new, *tested, *chosen}))
-        longest = int(np.diff(cuts).argmax())
-        middle = int(later[(cuts[longest] + cuts[longest + 1]) // 2])
-        at_a_cost = LATER_DOWNLOADS if self.log.downloaded else LATER_BUILDS
-        enough = LATER_FREE if middle in self.state.built and not self.undone else at_a_cost
-        untestable = len(Gaps(self.tallies).broken.intersection(chosen))
-        if cuts[longest + 1] - cuts[longest] > 1 and len(chosen) < enough + min(untestable, LATER_UNTESTABLE):
-            chosen.append(middle)
-        return chosen
+        return Check("undone", culprit, not changed, {new: undone.runs[new]}, self.undone)
 
     def is_changed(self, found: Conclusion, build: Build, confidence: float) -> bool | None:
         """Whether it behaves like the new side of `found`. None if it cannot be tested."""
@@ -165,9 +155,9 @@ class Checks:
             return
         broken = Gaps(self.tallies).broken - self.marked.keys()
         obstacles = sorted(broken.intersection(self._rests_on(step)))
-        failures = {node: self._failed_tries(self._build(node)) for node in obstacles if self.tallies[node].unbuildable}
+        failures = {node: self._failed_tries(self.build(node)) for node in obstacles if self.tallies[node].unbuildable}
         for node in worth_retrying(failures, flaky=self._flaky):
-            want(self.log, Batch((self._build(node),), 1, "verify"))
+            want(self.log, Batch((self.build(node),), 1, "verify"))
         # A build can also come out so broken that no run of it gives a verdict. That would not strike a whole stretch.
         for node in obstacles if self.log.verify and len(obstacles) <= EDGE else ():
             if node not in failures and not self.evidence.by_build[again := Build(node, self.undone, 1)]:
@@ -179,13 +169,13 @@ class Checks:
         for node, _ in step.suspects:
             yield from (node, *self.graph.parents[node])
 
-    def _build(self, node: int) -> Build:
+    def build(self, node: int) -> Build:
         return self.evidence.build(node, self.undone)
 
-    def _second_build(self, node: int) -> Build:
+    def second_build(self, node: int) -> Build:
         """A clean build that an earlier one bears out, or the next one to make. One build alone proves nothing."""
         working = self.evidence.working[node, self.undone]
-        return working[-1] if len(working) > 1 else self._clean_build(node, self._build(node).rebuild + 1)
+        return working[-1] if len(working) > 1 else self._clean_build(node, self.build(node).rebuild + 1)
 
     def _clean_build(self, node: int, first: int) -> Build:
         for rebuild in range(first, MOST_REBUILDS + 1):

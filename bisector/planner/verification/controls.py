@@ -1,13 +1,13 @@
 """Control runs: a known good build is run again, to tell a change in the machine from a change in the code."""
 
 import math
-from collections.abc import Sequence
 from itertools import takewhile
 from statistics import fmean, median
 
 from bisector.planner.gaps import FEWEST_TRIES
 from bisector.planner.verification.evidence import Evidence, Records
-from bisector.planner.verification.records import Batch, Log, Recalibrate, Run, Stopped
+from bisector.planner.verification.measurements import values_of
+from bisector.planner.verification.records import Batch, Log, Recalibrate, Stopped
 
 # Failures in a row call for a control when they are this many, or this unlikely.
 LONG_STREAK, SURPRISING = 8, math.log(30)
@@ -60,7 +60,7 @@ def check_for_drift(
 ) -> Batch | Recalibrate | None:
     """For an oracle that measures: does the good ref still measure what it did when the threshold was set?"""
     calibration = [run for run in log.runs if run.calibrates]
-    usual, broken = (_values([run for run in calibration if run.build.node == end]) for end in (good, bad))
+    usual, broken = (values_of([run for run in calibration if run.build.node == end]) for end in (good, bad))
     if not (usual and broken):
         return None
     level = median(usual)
@@ -80,7 +80,3 @@ def check_for_drift(
     shifted = bool(latest) and not low <= latest[-1] <= high and since[-1].value is not None
     due = unchecked >= (1 if concluding else RUNS_BETWEEN_MEASUREMENTS)
     return Batch((control,), 1, "control") if shifted or due else None
-
-
-def _values(runs: Sequence[Run]) -> list[float]:
-    return [run.value for run in runs if run.value is not None]

@@ -1,19 +1,33 @@
 """Search cheaply, then try to refute the answer: with control runs, new builds, and the culprit undone."""
 
 from dataclasses import replace
+from itertools import islice
+from statistics import median
 
 from bisector.planner.answers import give_up
 from bisector.planner.compare import CLEAR
 from bisector.planner.knowledge import Knowledge
-from bisector.planner.records import Conclusion, Graph, State
+from bisector.planner.records import Conclusion, Graph, Reason, State
 from bisector.planner.scope import Scope
-from bisector.planner.verification.checks import Checks, want
+from bisector.planner.verification.checks import FIRST_ROUNDS, Checks, want
 from bisector.planner.verification.controls import check_for_drift, check_for_outage
 from bisector.planner.verification.evidence import RERUNS_TO_BLAME, Evidence
-from bisector.planner.verification.measurements import SMALLEST_SHARE, crosses_gently, curve_of, share_of
+from bisector.planner.verification.lasting import lasts
+from bisector.planner.verification.measurements import (
+    PLAIN_SHARE,
+    crosses_gently,
+    curve_of,
+    in_turn,
+    is_back_at_the_good_level,
+    is_steady,
+    share_of,
+    values_of,
+)
 from bisector.planner.verification.records import Answer, Batch, Check, Log, Orders, Recalibrate, Stopped, Wanted
+from bisector.planner.verification.steps import Steps
 
 MOST_FURTHER = 4
+ABOUT_EQUAL = 1.05
 
 
 def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders | Recalibrate | Answer:
@@ -48,59 +62,108 @@ def _control(checks: Checks, *, concluding: bool) -> Recalibrate | None:
 
 def _explain(checks: Checks, scope: Scope) -> Answer:
     """The first change in `scope` that lasts to the new end."""
-    graph = checks.graph
+    graph, log = checks.graph, checks.log
     curve = curve_of(checks.runs, _ends(graph)[1])
     # Noise blurs the place where a slope crosses the threshold, and finding that place would take hundreds of runs.
     if len(curve) > scope.size.bit_length() and (node := crosses_gently(curve, checks.runs, scope, graph.new)):
-        return Answer(_creep(checks, node))
+        return _by_steps(checks, Answer(_no_step(checks, "creep", node)))
     found = checks.search(scope)
     if not found.boundary:
-        if checks.log.verify and not checks.undone:
+        if log.verify and not checks.undone:
             checks.rebuild_ends(_ends_in_question(graph, found))
-        return Answer(found)
+        return _by_steps(checks, Answer(found)) if found.reason == "no_single_change" else Answer(found)
     suspect, *parents = found.boundary
-    done: tuple[Check, ...] = ()
-    if checks.log.verify:
-        rebuilt, confidence = checks.rebuild(found)
-        found, done = _doubted(found, max(confidence, checks.state.confidence)), (rebuilt,)
     share = share_of(curve, scope.old[0], graph.new, suspect, parents)
-    if share is not None and share < SMALLEST_SHARE:
-        return Answer(_creep(checks, suspect), done, share=share)
-    answer = Answer(found, done, share=share, healed=_healed(checks, found))
-    if not checks.log.verify or suspect == graph.new or graph.new in checks.marked:
+    if share is not None and share < PLAIN_SHARE:
+        return _by_steps(checks, Answer(_no_step(checks, "creep", suspect), share=share))
+    answer = Answer(found, share=share, healed=_healed(checks, found))
+    if log.verify:
+        rebuilt, confidence = checks.rebuild(found)
+        found = _doubted(found, max(confidence, checks.state.confidence))
+        answer = replace(answer, conclusion=found, checks=(rebuilt,))
+    if not log.verify or suspect == graph.new or graph.new in checks.marked:
+        return _by_steps(checks, answer)
+
+    lasting = lasts(checks, found, _likely_revert(checks, found))
+    if lasting.passed:
+        answer = _by_steps(checks, replace(answer, checks=(*answer.checks, lasting)))
+        if answer.conclusion.culprit != suspect or answer.further:
+            return answer
+        answer = _with_it_undone(checks, scope, answer)
+        lasting = next(check for check in answer.checks if check.kind == "lasts")
+    return answer if lasting.passed else _explain(checks, scope.after(next(iter((*lasting.runs, *lasting.marked)))))
+
+
+def _likely_revert(checks: Checks, found: Conclusion) -> list[int]:
+    """A change that was reverted and later made again can still be undone at the new end, but not in between."""
+    if found.culprit is None:
+        return []
+    log, new, undone = checks.log, checks.graph.new, (*checks.undone, found.culprit)
+    rewrites = (node for node in log.rewrites(found.culprit) if node != new)
+    return list(
+        islice((node for node in rewrites if not (log.undoable(new, undone) and log.undoable(node, undone))), 1)
+    )
+
+
+def _by_steps(checks: Checks, answer: Answer) -> Answer:
+    """For a steady measurement, the largest step that stands out is the culprit. Any other answer stays as it is."""
+    crossing = answer.conclusion if answer.conclusion.boundary else None
+    steady = is_steady(checks.runs[_ends(checks.graph)[1]])
+    if checks.undone or checks.marked or not (steady and Steps.can_measure(checks, crossing)):
         return answer
+    search = Steps(checks, crossing, answer.checks)
+    if not (found := search.find()):
+        if search.scatters():
+            return Answer(_no_step(checks, "scatter", None))
+        return Answer(_no_step(checks, "creep", crossing.boundary[0])) if crossing else answer
+    # Of steps that are about equal, the one that the search itself found has been tested most.
+    largest = max(found, key=lambda one: one.step.share * (ABOUT_EQUAL if one is search.crossing else 1))
+    others = [one for one in found if one is not largest and one.conclusion.culprit is not None]
+    return Answer(
+        largest.conclusion,
+        checks=tuple(check for one in (largest, *others) for check in one.checks),
+        further=tuple(one.step.node for one in others),
+        share=largest.step.share,
+        healed=answer.healed if largest is search.crossing else None,
+        steps=tuple(one.step for one in found if one is largest or one.conclusion.culprit is not None),
+        own_threshold=largest is not search.crossing,
+    )
 
-    more, further = _explains_the_new_end(checks, scope, found)
-    for check in more:
-        if check.kind == "lasts" and check.culprit == suspect and not check.passed:
-            return _explain(checks, scope.after(next(iter(check.tallies))))
-    return replace(answer, checks=(*done, *more), further=further)
 
-
-def _explains_the_new_end(checks: Checks, scope: Scope, found: Conclusion) -> tuple[list[Check], tuple[int, ...]]:
-    """The checks of whether the change is why the new end behaves as it does, and any further culprits."""
-    suspect, log = found.boundary[0], checks.log
-    exact = found.culprit is not None
-    undone = checks.undo(found, suspect) if exact else None
-    rewrites = [node for node in log.rewrites(suspect) if node != checks.graph.new] if exact else []
-    if undone and undone.passed:
-        # A change that was reverted and later made again can be undone too, but it is the later one that lasts.
-        absent = [node for node in rewrites if not log.undoable(node, (*checks.undone, suspect))][:1]
-        return [undone, checks.lasts(found, absent)] if absent else [undone], ()
-
-    later = _further(checks, scope, suspect) if undone else None
-    if not (undone and later and later.conclusion.boundary):
-        return [*filter(None, [undone]), checks.lasts(found, checks.later_nodes(suspect, rewrites[:1]))], ()
+def _with_it_undone(checks: Checks, scope: Scope, answer: Answer) -> Answer:
+    """Adds whether the change is why the new end behaves as it does, and if not, any further culprits."""
+    found, (rebuilt, lasting) = answer.conclusion, answer.checks
+    suspect = found.boundary[0]
+    if not (undone := checks.undo(found, suspect)):
+        return answer
+    if undone.passed:
+        return replace(
+            answer, checks=(rebuilt, _beside_the_old_end(checks, undone) if answer.steps else undone, lasting)
+        )
+    later = _further(checks, scope, suspect)
+    if not (later and later.conclusion.boundary):
+        return replace(answer, checks=(rebuilt, undone, lasting))
     # Either there are two changes, or the first was worked round before the second came. Only then does the
-    # second's parent behave like the old end. The second is run first, so that the search then knows where to look.
-    around = [node for node in later.conclusion.boundary if scope.contains(node, suspect) and node != suspect]
-    lasts = checks.lasts(found, around)
+    # second's parent behave like the old end.
+    lasting = lasts(checks, found, [node for node in later.conclusion.boundary if scope.contains(node, suspect)])
     second = later.conclusion.culprit
     # A candidate from which less of the first change can be taken out fails because of the first, and is innocent.
-    parts = [log.undoable(node, (*checks.undone, suspect)) for node in later.conclusion.boundary]
+    parts = [checks.log.undoable(node, (*checks.undone, suspect)) for node in later.conclusion.boundary]
     if second is None or not all(part <= parts[0] for part in parts):
-        return [undone, lasts], ()
-    return [undone, lasts, *later.checks], (second, *later.further)
+        return replace(answer, checks=(rebuilt, undone, lasting))
+    return replace(answer, checks=(rebuilt, undone, lasting, *later.checks), further=(second, *later.further))
+
+
+def _beside_the_old_end(checks: Checks, undone: Check) -> Check:
+    """Being on the good side of the threshold is not yet a cure: up to half of the gap may be left."""
+    old, new, by_build = checks.graph.old[0], checks.graph.new, checks.evidence.by_build
+    builds = checks.build(old), checks.without(undone.culprit).build(new)
+    rounds = in_turn(*(by_build[build] for build in builds))
+    if len(rounds) < FIRST_ROUNDS:
+        want(checks.log, Batch(builds, FIRST_ROUNDS, "verify"))
+    at_old, without = zip(*rounds, strict=True)
+    cured = is_back_at_the_good_level(values_of(at_old), values_of(without), median(values_of(checks.runs[new])))
+    return replace(undone, passed=cured, runs={old: at_old, new: without})
 
 
 def _further(checks: Checks, scope: Scope, culprit: int) -> Answer | None:
@@ -141,8 +204,8 @@ def _healed(checks: Checks, found: Conclusion) -> int | None:
     return next((node for node in differing if known.tells(node)), None)
 
 
-def _creep(checks: Checks, crossing: int) -> Conclusion:
-    stop = _unfinished(checks, Stopped("creep", crossing))
+def _no_step(checks: Checks, reason: Reason, crossing: int | None) -> Conclusion:
+    stop = _unfinished(checks, Stopped(reason, crossing))
     return replace(stop, suspects=(), posterior=stop.posterior * 0)
 
 

@@ -6,6 +6,7 @@ Nothing is remembered between steps: later runs can clear a run that was set asi
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import groupby
 
@@ -16,8 +17,9 @@ from bisector.planner.records import Tally
 from bisector.planner.verification.records import Build, Run, Undone
 
 # Failures in a row are an outage when the builds' other runs make them this unlikely.
-OUTAGE = math.log(1000)
-SHORTEST_OUTAGE = 3
+# A flaky bug's job has dozens of streaks, so unless control runs failed too, a streak must be far less likely still.
+OUTAGE, OUTAGE_WITHOUT_CONTROLS = math.log(1e3), math.log(1e5)
+SHORTEST_OUTAGE, FAILED_CONTROLS = 3, 3
 # Two builds of one candidate that differ this much are run side by side until it is clear whether they do.
 SUSPICIOUS = math.log(4)
 MOST_COMPARED = 60
@@ -71,6 +73,14 @@ class Evidence:
             if (working := self.working[build[:2]]) and build < working[-1]:
                 self._compare(build, working[-1])
 
+    def with_runs(self, runs: Sequence[Run]) -> "Evidence":
+        """The same runs with other verdicts. What is set aside stays as it is."""
+        other = copy(self)
+        other.by_build = defaultdict(list)
+        for run in runs:
+            other.by_build[run.build].append(run)
+        return other
+
     def runs(self, undone: Undone) -> dict[int, list[Run]]:
         """By node."""
         by_node: dict[int, list[Run]] = defaultdict(list)
@@ -111,7 +121,7 @@ def _outages(runs: Sequence[Run]) -> list[list[Run]]:
         records.failures.subtract(run.build for run in streak)
     for streak in streaks:
         records.failures.update(run.build for run in streak)
-        if records.surprise(streak) >= OUTAGE:
+        if records.surprise(streak) >= _bar(streak):
             outages.append(streak)
             records.failures.subtract(run.build for run in streak)
     return [outage for outage in outages if _still_surprises(records, outage)]
@@ -123,7 +133,11 @@ def _still_surprises(records: Records, outage: list[Run]) -> bool:
     records.failures.update(builds)
     surprise = records.surprise(outage)
     records.failures.subtract(builds)
-    return surprise >= OUTAGE
+    return surprise >= _bar(outage)
+
+
+def _bar(streak: list[Run]) -> float:
+    return OUTAGE if sum(run.purpose == "control" for run in streak) >= FAILED_CONTROLS else OUTAGE_WITHOUT_CONTROLS
 
 
 @lru_cache(maxsize=4096)

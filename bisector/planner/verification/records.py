@@ -1,10 +1,10 @@
 """What `decide` is given, and what it answers."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from bisector.planner.records import Conclusion, Next, Reason, Tally
+from bisector.planner.records import Conclusion, Next, Reason
 
 # Why runs are made. `further` is the search for a later culprit, with the earlier ones undone.
 Purpose = Literal["search", "verify", "control", "further"]
@@ -52,7 +52,8 @@ class Log:
     # The parts of the last of these changes, such as its files, that can be taken out of the node.
     undoable: Callable[[int, Undone], frozenset[str]] = lambda node, undone: frozenset()
     rewrites: Callable[[int], Iterable[int]] = lambda culprit: ()  # nodes that may take it back, likeliest first
-    downloaded: bool = False  # candidates come built, so one more of them costs little
+    ready_made: bool = False  # candidates are downloaded, or share one build, so one more of them costs little
+    failure: Callable[[Run], str | None] = lambda run: None  # how a bad run failed; equal for failures of one kind
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,25 @@ class Recalibrate:
 
 @dataclass(frozen=True)
 class Check:
-    """One attempt to refute `culprit`, with the nodes that were run for it and what their runs showed."""
+    """One attempt to refute `culprit`. It holds runs, not counts, so that it can tell only of what was run."""
 
     kind: Literal["rebuilt", "undone", "lasts"]
     culprit: int
     passed: bool
-    tallies: dict[int, Tally]
+    runs: Mapping[int, Sequence[Run]]  # by node
     undone: Undone  # earlier culprits, which were taken out throughout
+    marked: tuple[int, ...] = ()  # the nodes for which a person's word was taken instead
+    untested: int = 0  # `lasts`: the most nodes in a row that could still hide a stretch in which it was healed
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node at which a measurement moves towards that of the new end."""
+
+    node: int
+    before: float
+    after: float
+    share: float  # of the gap between the ends
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,8 @@ class Answer:
     share: float | None = None  # of the gap between the ends' measurements
     healed: int | None = None  # a node before the culprit that shows a change which did not last
     curve: dict[int, tuple[float, int]] = field(default_factory=dict)  # each node's typical value, and its runs
+    steps: tuple[Step, ...] = ()  # oldest first; the culprit's is the largest
+    own_threshold: bool = False  # the culprit's step does not cross the oracle's threshold
 
 
 class Wanted(Exception):
