@@ -43,6 +43,10 @@ class RunGrader:
         return isinstance(self.oracle, BaseOracle) and self.oracle.drifts
 
     @property
+    def least_step(self) -> float:
+        return self.oracle.least_step if isinstance(self.oracle, BaseOracle) else 0.0
+
+    @property
     def marked(self) -> Mapping[str, Verdict]:
         """The candidates that a person has settled."""
         return self.corrections.marked

@@ -14,7 +14,7 @@ class StepOracle(BaseOracle):
         self.oracle, self.good, self.bad = oracle, *((step.after, step.before) if fix else (step.before, step.after))
         self.name, self.key = oracle.name, f"{oracle.key}/step/{step.id}"
         self.seeds, self.harmless = oracle.seeds, oracle.harmless
-        self.measures, self.drifts = oracle.measures, oracle.drifts
+        self.measures, self.drifts, self.least_step = oracle.measures, oracle.drifts, oracle.least_step
 
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:
         judgement = self.oracle.decide(capture, failure)

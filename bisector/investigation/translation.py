@@ -62,6 +62,7 @@ class Translation:
             undoable=self._worth_undoing,
             rewrites=self._rewrites,
             ready_made=self.shares_one_build or (self.space.published and not step.spec.build),
+            harmless=self.grader.least_step,
             failure=lambda run: self._judged(step.runs[run.number - 1])[1],
         )
 
@@ -126,22 +127,23 @@ class Translation:
 
     def _run(self, run: Observation, build: Build) -> Run:
         step, grader = self.step, self.grader
-        # A run from before a drift keeps the verdict of its own threshold, and may steer but not verify.
-        outdated = run.number <= step.set_aside.measured_since
-        said = (run.correction or run.verdict) if outdated else grader.verdict(run)
         untestable: RunVerdict = "skipped" if run.stage == "run" else "unbuilt"
+        # A run from before a drift keeps the verdict of its own threshold.
+        drifts = [drift for drift in step.set_aside.drifts if run.number <= drift.until]
+        said = (run.correction or run.verdict) if drifts else grader.verdict(run)
         verdict: RunVerdict = "good" if said == "good" else "bad" if said == "bad" else untestable
-        if outdated:
-            return Run(run.number, build, verdict)
-        value = self._judged(run)[0] if grader.measures else None
+        shift = sum(drift.after - drift.before for drift in drifts)
         purpose, spent = purpose_of(run.search), run.number in grader.spent
-        return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent)
+        # Only a measurement that drifts needs those that set its threshold. Others may have recorded too little.
+        measured = self._judged(run)[0] if grader.measures and (grader.drifts or not spent) else None
+        value = None if measured is None else measured + shift
+        return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent, shift)
 
     def _judged(self, run: Observation) -> tuple[float | None, str | None]:
         """Its score, and how it failed."""
 
         def judge() -> tuple[float | None, str | None]:
-            judgement = self.grader.judgement(run)
+            judgement = self.grader.oracle.judge(self.step.capture(run))
             return judgement.score, judgement.failure
 
         return self.step.cached(f"judged/{self.grader.oracle.key}/{run.number}", judge)

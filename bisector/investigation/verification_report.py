@@ -7,7 +7,6 @@ from bisector.documents import Check, Note, Point
 from bisector.investigation.translation import Translation
 from bisector.planner.verification import records
 from bisector.planner.verification.evidence import Evidence, tally_of
-from bisector.planner.verification.measurements import values_of
 from bisector.report.wording import counted, short
 
 MOST_LISTED = 6  # candidates in one sentence
@@ -123,7 +122,7 @@ def _counts(search: Translation, check: records.Check) -> str:
 
 
 def _showed(runs: Sequence[records.Run]) -> str:
-    if values := values_of(_counted(runs)):
+    if values := [run.value - run.shift for run in _counted(runs) if run.value is not None]:
         return f"measured {median(values):.4g} in {counted(len(values), 'run')}"
     tally = tally_of(runs)
     return f"failed {tally.bad} of {counted(tally.runs, 'run')}"

@@ -29,6 +29,7 @@ class BaseOracle(ABC):
     harmless: frozenset[str] = frozenset()  # errors that explain no failure, as successful runs print them too
     fallible = False  # its verdicts are opinions, and a judgement's `chance`, or else its score, says how sure
     measures = False  # its scores are measurements, which may worsen in several steps or creep
+    least_step = 0.0  # a measurement may differ by this much between builds that are both right
     drifts = False  # they depend on how busy the machine is, so only neighbouring runs on one worker compare
 
     def judge(self, capture: Capture) -> Judgement:

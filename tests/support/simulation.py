@@ -172,7 +172,7 @@ class World:
                 return step
             if isinstance(step, Recalibrate):
                 sound = [run for run in self.runs if run.number <= step.sound_until and not run.calibrates]
-                self.runs, running = [run._replace(value=None, purpose="search") for run in sound], []
+                self.runs, running = [self._shifted(run, step.after - step.before) for run in sound], []
                 if not self._calibrate():
                     return Answer(Conclusion("not_reproduced"))
                 continue
@@ -180,6 +180,10 @@ class World:
             running += map(self._start, step.batches)
             self.clock, batch, making = running.pop(min(range(len(running)), key=lambda index: running[index][0]))
             self._finish(batch, making)
+
+    @staticmethod
+    def _shifted(run, by):
+        return run if run.value is None else run._replace(value=run.value + by, shift=run.shift + by)
 
     def _start(self, batch):
         new = [build for build in batch.builds if build not in self.made]

@@ -91,9 +91,7 @@ class FinishedSearch:
             return self.grader.obstacle(self.step.runs_of(target)[-1])
         if (measured := self._beside_good(target)) and not tally.bad:
             good, tried = map(median, measured)
-            level = (
-                "That is the good level" if is_back_at_the_good_level(*measured, self._bad_level) else "Part is left"
-            )
+            level = "That is the good level" if self._is_level(*measured) else "Part is left"
             return f"it measures {tried:.4g} where the good end measures {good:.4g}, in alternating runs. {level}"
         counts = f"failures: {failures(tally.bad, tally.runs)}"
         if not tally.bad:
@@ -113,7 +111,7 @@ class FinishedSearch:
             seeds = zip(*(self.grader.order(one, ROUNDS_BESIDE_GOOD).seeds for one in (good, target)), strict=True)
             self.step.order_once([RunRequest(target, label, list(chain(*seeds)), beside=[good])], doing)
         measured = self._beside_good(target)
-        return bool(measured and is_back_at_the_good_level(*measured, self._bad_level))
+        return bool(measured and self._is_level(*measured))
 
     def _beside_good(self, target: Target) -> tuple[list[float], list[float]] | None:
         """What the good end and `target` measured when they were run in turn, if they were."""
@@ -123,9 +121,9 @@ class FinishedSearch:
         good, tried = (self._values(one, start, end) for one in (self.space.target(self.finding.ends.good[0]), target))
         return (good, tried) if good and tried else None
 
-    @property
-    def _bad_level(self) -> float:
-        return median(self._values(self.space.target(self.finding.ends.bad)))
+    def _is_level(self, good: Sequence[float], tried: Sequence[float]) -> bool:
+        bad = median(self._values(self.space.target(self.finding.ends.bad)))
+        return is_back_at_the_good_level(good, tried, bad, self.grader.least_step)
 
     def _values(self, target: Target, after: int = 0, until: float = math.inf) -> list[float]:
         runs = [run for run in self.step.runs_of(target) if after < run.number <= until]

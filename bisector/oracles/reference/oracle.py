@@ -67,6 +67,7 @@ class Reference(BaseOracle):
         self.bad_from = float(f"{math.sqrt(harmless * median(far)):.2g}") if far else math.inf
         self.good_to = min(self.bad_from, float(f"{median(far) / SPREAD:.2g}")) if far else math.inf
         self.measures = bool(far) and not (self.kinds or counts_broken)
+        self.least_step = 2 * harmless  # two harmless builds may lie on either side of the good one
         learnt = (comparison.passages, comparison.measure.source, self.good_to, self.bad_from, sorted(self.kinds))
         self.key = fingerprint(self.name, learnt, coherence.key, counts_broken)
 

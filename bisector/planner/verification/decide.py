@@ -162,7 +162,8 @@ def _beside_the_old_end(checks: Checks, undone: Check) -> Check:
     if len(rounds) < FIRST_ROUNDS:
         want(checks.log, Batch(builds, FIRST_ROUNDS, "verify"))
     at_old, without = zip(*rounds, strict=True)
-    cured = is_back_at_the_good_level(values_of(at_old), values_of(without), median(values_of(checks.runs[new])))
+    at_new = median(values_of(checks.runs[new]))
+    cured = is_back_at_the_good_level(values_of(at_old), values_of(without), at_new, checks.log.harmless)
     return replace(undone, passed=cured, runs={old: at_old, new: without})
 
 

@@ -50,13 +50,13 @@ def in_turn(earlier: Sequence[Run], later: Sequence[Run]) -> list[tuple[Run, Run
     ]
 
 
-def is_back_at_the_good_level(good: Sequence[float], tried: Sequence[float], bad: float) -> bool:
+def is_back_at_the_good_level(good: Sequence[float], tried: Sequence[float], bad: float, harmless: float) -> bool:
     """Whether `tried` is no further towards `bad` than `good` is, but for noise."""
     level = median(good)
     gap = abs(bad - level)
     noise = 3 * noise_of([good, tried]) * math.sqrt(1 / len(good) + 1 / len(tried))
     allowed = min(LEFT_OF_THE_LEVEL * abs(level) or math.inf, LEFT_OF_THE_GAP * gap)
-    return math.copysign(1, bad - level) * (median(tried) - level) <= allowed + noise
+    return math.copysign(1, bad - level) * (median(tried) - level) <= max(allowed, harmless) + noise
 
 
 def share_of(curve: Curve, old: int, new: int, culprit: int, parents: Sequence[int]) -> float | None:

@@ -27,6 +27,7 @@ class Run(NamedTuple):
     worker: str = ""
     value: float | None = None  # what it measured, where the oracle is a threshold on a number
     calibrates: bool = False  # it helped to set that threshold, so its verdict is no evidence
+    shift: float = 0.0  # what was added to `value` for changes in the machine's speed since
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Log:
     undoable: Callable[[int, Undone], frozenset[str]] = lambda node, undone: frozenset()
     rewrites: Callable[[int], Iterable[int]] = lambda culprit: ()  # nodes that may take it back, likeliest first
     ready_made: bool = False  # candidates are downloaded, or share one build, so one more of them costs little
+    harmless: float = 0.0  # a measurement may differ by this much between builds that are both right
     failure: Callable[[Run], str | None] = lambda run: None  # how a bad run failed; equal for failures of one kind
 
 

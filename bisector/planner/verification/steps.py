@@ -53,6 +53,7 @@ class Steps:
         self.old = next(node for node in (*self.graph.bases, *self.graph.old) if node in self.values)
         self.gap = self._level(self.graph.new) - self._level(self.old)
         self.noise = noise_of(list(self.values.values())) / abs(self.gap)
+        self.least = max(LEAST_OF_THE_GAP, min(checks.log.harmless / abs(self.gap), PLAIN_SHARE))
         self.untestable = Gaps(checks.tallies).broken
         self.crossing = crossing and Found(self._step(*crossing.boundary), crossing, done)
         # A merge's step may be made of others, which are still to be found.
@@ -70,7 +71,7 @@ class Steps:
         steps = {self.crossing.step.node: self.crossing.step} if self.crossing else {}
         with suppress(Stopped):  # the crossing stands, if there is no budget left for the rest
             steps = {step.node: step for step in self._others()} | steps
-        own = [step for step in steps.values() if self._own_share(step, steps.values()) >= LEAST_OF_THE_GAP]
+        own = [step for step in steps.values() if self._own_share(step, steps.values()) >= self.least]
         if own:
             self._sample(max(own, key=lambda step: step.share))
         found = []
@@ -95,12 +96,12 @@ class Steps:
 
     def _others(self) -> Iterator[Step]:
         old, new = self.old, self.graph.new
-        if self._rise(old, new) < max(LEAST_OF_THE_GAP, WORTH_FOLLOWING * self._error(old, new)):
+        if self._rise(old, new) < max(self.least, WORTH_FOLLOWING * self._error(old, new)):
             return
         # The ends were measured long before the crossing was, perhaps while the machine ran at another speed.
         explained = self.explained.share if self.explained else 0.0
         if rest := self._rise_in_turn(self.checks.build(old), self.checks.build(new), less=explained):
-            yield from self._within(old, new, max(LEAST_OF_THE_GAP, LEAST_OF_THE_REST * rest))
+            yield from self._within(old, new, max(self.least, LEAST_OF_THE_REST * rest))
 
     def _within(self, first: int, last: int, least: float) -> Iterator[Step]:
         rise = self._rise(first, last)
@@ -200,9 +201,9 @@ class Steps:
         if len(rounds) >= FEWEST_ROUNDS:
             rise = median(after - before for before, after in rounds) / self.gap - less
             error = self.noise * math.sqrt((4 if less else 2) / len(rounds))
-            if rise >= max(LEAST_OF_THE_GAP, SIGNIFICANT * error):
+            if rise >= max(self.least, SIGNIFICANT * error):
                 return rise
-            if rise < max(LEAST_OF_THE_GAP, error) or len(rounds) >= MOST_ROUNDS:
+            if rise < max(self.least, error) or len(rounds) >= MOST_ROUNDS:
                 return 0.0
         if sum(run.value is None for run in (*by_build[first], *by_build[last])) >= MOST_ROUNDS:
             return 0.0
