@@ -42,8 +42,8 @@ def first_parent_line(mirror: Mirror, tip: str, limit: int) -> list[tuple[str, l
     return [(line.split()[0], re.findall(r"tag: ([^,]+)", line)) for line in lines if line]
 
 
-def tags(mirror: Mirror) -> list[str]:
-    return readable(mirror.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags")).split()
+def tags(mirror: Mirror, *filters: str) -> list[str]:
+    return readable(mirror.git("for-each-ref", *filters, "--format=%(refname:lstrip=2)", "refs/tags")).split()
 
 
 def expand(mirror: Mirror, prefixes: Sequence[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from bisector.access import Submitter, check_repo, parse_address, without_creden
 from bisector.errors import BadInput
 from bisector.execution.context import Watch
 from bisector.execution.locks import lock, try_lock
-from bisector.git.command import ISOLATED, GitError, git
+from bisector.git.command import ISOLATED, GitError, git, readable
 from bisector.git.remote import Remote, reach
 
 DEFAULT_BRANCH = "refs/bisector/head"
@@ -122,6 +122,10 @@ class Mirror(ABC):
         return folders
 
     @abstractmethod
+    def published_tags(self) -> list[str]:
+        """The repository's tags as they are now. No commit is fetched for them."""
+
+    @abstractmethod
     def origins(self) -> list[str]:
         """What the relative URL of a submodule may be relative to."""
 
@@ -168,6 +172,11 @@ class RemoteMirror(Mirror):
     def __init__(self, mirrors: Mirrors, field: str, remote: Remote) -> None:
         super().__init__(mirrors, field, remote.url, remote.access)
         self._remote = remote
+
+    def published_tags(self) -> list[str]:
+        arguments = "ls-remote", "--tags", "--refs", "--", self.url
+        listing = git(Path("/"), *arguments, env=self._remote.env, stop=self.mirrors.stop)
+        return re.findall(r"\trefs/tags/(.+)", readable(listing))
 
     def origins(self) -> list[str]:
         return [self.url]
@@ -220,6 +229,10 @@ class LocalMirror(Mirror):
     def __init__(self, mirrors: Mirrors, field: str, source: Path) -> None:
         super().__init__(mirrors, field, str(source), "")
         self.source = source
+
+    def published_tags(self) -> list[str]:
+        self.refresh()
+        return readable(self._source_git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags")).split()
 
     def origins(self) -> list[str]:
         with suppress(GitError):

@@ -173,6 +173,11 @@ class CommitSpace(Space):
         return sorted(history.touching(self.mirror(), found["old"], found["new"], self.first_parent, pathspecs))
 
 
+def end_commits(ends: Ends) -> list[dict[str, str]]:
+    """For `Target.ends`."""
+    return [{"candidate": sha, "commit": sha} for sha in (*ends.good[:1], ends.bad)]
+
+
 def _merit(tags: list[str]) -> int:
     """A release is the likeliest commit to build and work, and any tag is likelier than none."""
     return max((2 if re.fullmatch(r"\D*\d+(\.\d+)*", tag) else 1 for tag in tags), default=0)
@@ -191,11 +196,12 @@ class Commits(SpaceKind):
 
     def open(self, context: SearchContext) -> Space:
         spec, ends = context.spec, context.commits
+        marks = end_commits(ends)
         return CommitSpace(
             context.memory,
             lambda: context.mirror,
             Ends(good=list(dict.fromkeys(ends.good)), bad=ends.bad),
-            lambda sha: context.memory.cached(f"target/{sha}", lambda: context.set(Target(sha, sha))),
+            lambda sha: context.memory.cached(f"target/{sha}", lambda: context.set(Target(sha, sha, ends=marks))),
             context.settings.max_commits,
             spec.first_parent,
             spec.paths,

@@ -22,7 +22,7 @@ from bisector.git import history
 from bisector.spaces.base import Origin, Space
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted, fetcher_for
-from bisector.spaces.revisions import commit_of, tagged_ends
+from bisector.spaces.revisions import commit_of, source_tags, tagged_ends
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec, SpecError
 from bisector.spec.source import PLACEHOLDER, Urls, VersionFields
@@ -44,7 +44,8 @@ class TagDownloads(PublishedSpace):
         self._urls, self.python = urls, any(url.endswith(("/", ".whl")) for url in urls)
 
     def listing(self) -> list[str]:
-        return self.family(history.tags(self.mirror()))
+        assert self.source, "a job without one lists its `versions`"
+        return self.family(source_tags(self.context, self.source.repo))
 
     def look_up(self, version: str) -> dict[str, Any] | None:
         for template, url in zip(self._urls, self._filled(version), strict=True):

@@ -3,9 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar, NotRequired, TypedDict
 
 from bisector.artifacts.fetcher import Fetcher
 from bisector.builds import Watch
@@ -13,15 +14,17 @@ from bisector.documents import Culprit, Ends, Note
 from bisector.engines.recipes import find_recipe
 from bisector.errors import BadInput
 from bisector.git import Mirror
-from bisector.spaces.base import CandidatesChanged, Space, Survey, announce, growing_steps, line_graph
+from bisector.spaces.base import CandidatesChanged, Space, Survey, announce, growing_steps
 from bisector.spaces.kind import LayoutContext, SearchContext, SpaceKind
 from bisector.spaces.naming import PIECE, Family, in_order, position, spelled
+from bisector.spaces.order import ancestry, listed, oldest_first, survey_of
 from bisector.spaces.revisions import by_history, nearest_note, source_mirror
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec, SpecError
 from bisector.spec.source import Source, SourceFields, VersionFields
 
 MAX_STAND_INS = 30  # tried for an end that has nothing published; after that, the job itself is likelier to be wrong
+LOOK_UPS_AT_ONCE = 8
 USUAL_NAMES = ("v1.0.0", "b1")  # the families that are tried when neither end is given
 
 
@@ -29,6 +32,7 @@ class Line(TypedDict):
     names: list[str]  # oldest first
     good: str | None
     bad: str
+    base: NotRequired[str | None]  # where the branch of `good` forked, if `bad` does not come from it
     notes: list[tuple[str, str]]
 
 
@@ -82,9 +86,13 @@ class PublishedSpace(Space):
     def target(self, candidate: str) -> Target:
         artifact = self.artifact(candidate)
         if artifact is None and candidate not in self._passed_over:
-            self._passed_over.add(candidate)
+            self._passed_over.update(self._missing_near(candidate))
             raise CandidatesChanged
-        return self.context.set(Target(candidate, self.context.commits.bad or None, space=self.kind, artifact=artifact))
+        ends = [
+            {"candidate": end, "artifact": self.artifact(end)} for end in (self._line["good"], self._line["bad"]) if end
+        ]
+        at = self.context.commits.bad or None
+        return self.context.set(Target(candidate, at, space=self.kind, artifact=artifact, ends=ends))
 
     def describe(self, candidates: Sequence[str]) -> list[Culprit]:
         return [Culprit(id=one, title=one) for one in candidates]
@@ -96,11 +104,11 @@ class PublishedSpace(Space):
 
     def survey(self, ends: Ends, named_files: Sequence[str]) -> Survey:
         key = f"survey/{self.subject}/{ends.good[0]}/{ends.bad}/{len(self._passed_over)}"
-        return self.memory.cached(key, lambda: line_survey(self._names(), ends))
+        return self.memory.cached(key, lambda: survey_of(self._names(), ends, self._line.get("base")))
 
     def notes(self, culprit: str, before: str) -> list[Note]:
         names = self._line["names"]
-        if not (skipped := names[names.index(before) + 1 : names.index(culprit)]):
+        if before not in names or not (skipped := names[names.index(before) + 1 : names.index(culprit)]):
             return []
         shown = ", ".join(skipped) if len(skipped) <= 4 else f"{len(skipped):,} from {skipped[0]} to {skipped[-1]}"
         message = f"Between {before} and {culprit}, each {self.noun} that {self.lack} was passed over: {shown}."
@@ -142,8 +150,20 @@ class PublishedSpace(Space):
 
     @property
     def _passed_over(self) -> set[str]:
-        """A process that has lost this finds it again from the facts, one candidate at a time."""
+        """A process that has lost this finds it again from the facts."""
         return self.memory.cached(f"passed over/{self.subject}", set[str])
+
+    def _missing_near(self, missing: str) -> list[str]:
+        """A miss looks as far again as all those before it, so that a long gap takes few plans."""
+
+        def look_around() -> list[str]:
+            names, reach = self._names(), len(self._passed_over) // 2
+            at = names.index(missing)
+            near = [name for name in names[max(0, at - reach) : at + reach + 1] if name != missing]
+            with ThreadPoolExecutor(LOOK_UPS_AT_ONCE) as pool:
+                return [name for name, found in zip(near, pool.map(self.look_up, near), strict=True) if found is None]
+
+        return [missing, *self.memory.fact(f"missing near/{self.subject}/{missing}", look_around)]
 
     def _names(self) -> list[str]:
         return [name for name in self._line["names"] if name not in self._passed_over]
@@ -153,7 +173,7 @@ class PublishedSpace(Space):
         return self.memory.fact(f"line/{self.subject}", self._find_line)
 
     def _find_line(self) -> Line:
-        names = list(self.wanted.versions) or self.listing()
+        names = oldest_first(self.wanted.versions, self.note) or self.listing()
         good, bad, subject = self.wanted.good, self.wanted.bad, "`versions`" if self.wanted.versions else self.subject
         good_at = position("good", good, names, subject) if good else None
         bad_at = position("bad", bad, names, subject) if bad else len(names) - 1
@@ -162,16 +182,18 @@ class PublishedSpace(Space):
             raise BadInput(f"'good' and 'bad' are the same {self.noun}: {names[int(bad_at)]}")
         good = self._stand_in("good", good, names, good_at, newer=fix) if good_at is not None else None
         bad = self._stand_in("bad", bad, names, bad_at, newer=bool(bad) and not fix)
+        base = None
+        if self.source:
+            names, base = ancestry(names, good, bad, self.mirror, self.note)
+            base = base if base and self.artifact(base) is not None else None
         first, last = sorted((names.index(good) if good else 0, names.index(bad)))
         if good and not self.wanted.bad and names.index(bad) <= names.index(good):
             raise BadInput(f"good: every {self.noun} after {good} {self.lack}")
         names = names[first : last + 1]
         if self._shown:
-            listed = ", ".join(names if len(names) <= 8 else [*names[:3], "…", *names[-3:]])
-            self.note(
-                "tags_taken", f"The candidates are the {len(names):,} tags like {self._shown}, in order: {listed}."
-            )
-        return Line(names=names, good=good, bad=bad, notes=self._notes)
+            message = f"The candidates are the {len(names):,} tags like {self._shown}, in order: {listed(names)}."
+            self.note("tags_taken", message)
+        return Line(names=names, good=good, bad=bad, base=base, notes=self._notes)
 
     def _stand_in(self, field: str, wanted: str | None, names: list[str], at: float, *, newer: bool) -> str:
         """The end itself if it is published, or else the nearest that is, on the side away from the other end."""
@@ -186,13 +208,6 @@ class PublishedSpace(Space):
             lack = f"is not among {self.subject}" if at % 1 else self.lack
             self.note("nearest_version", nearest_note(field, wanted, lack, found))
         return found
-
-
-def line_survey(names: Sequence[str], ends: Ends) -> Survey:
-    good, bad = names.index(ends.good[0]), names.index(ends.bad)
-    between = names[min(good, bad) : max(good, bad) + 1]
-    nodes = {name: node for node, name in enumerate(between)}
-    return Survey(line_graph(len(between), fix=bad < good), between.__getitem__, nodes.get)
 
 
 class PublishedKind(SpaceKind):

@@ -15,10 +15,11 @@ from bisector.builds.python.index_client import Index, Release
 from bisector.documents import Culprit, Ends, Note
 from bisector.errors import BadInput
 from bisector.git import Mirror
-from bisector.spaces.base import Memory, Origin, Space, Survey, growing_steps
+from bisector.spaces.base import Memory, Origin, Space, Survey, announce, growing_steps
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import SHA, in_order, sha_in
-from bisector.spaces.published import PublishedKind, Wanted, line_survey
+from bisector.spaces.order import ancestry, oldest_first, survey_of
+from bisector.spaces.published import PublishedKind, Wanted
 from bisector.spaces.revisions import by_history, source_mirror
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec
@@ -33,7 +34,7 @@ class ReleaseSpace(Space):
     package: str
     good: str | None
     bad: str | None
-    place: Callable[[str], Target]
+    place: Callable[[str, Sequence[str]], Target]  # takes a release, and the ends
     versions: Sequence[str] = ()  # in place of the index's own list
     source: Source | None = None
     mirror: Callable[[], Mirror] | None = None  # of `source`
@@ -58,7 +59,8 @@ class ReleaseSpace(Space):
         return Ends(good=good, bad=bad)
 
     def target(self, candidate: str) -> Target:
-        return self.place(candidate)
+        ends = self.memory.cached(f"ends/{self.package}/{self.good}/{self.bad}", self.ends)
+        return self.place(candidate, [*ends.good, ends.bad])
 
     def describe(self, candidates: Sequence[str]) -> list[Culprit]:
         releases = self._releases()
@@ -71,7 +73,7 @@ class ReleaseSpace(Space):
 
     def survey(self, ends: Ends, named_files: Sequence[str]) -> Survey:
         key = f"survey/{self.package}/{ends.good[0]}/{ends.bad}"
-        return self.memory.cached(key, lambda: line_survey(self._line(), ends))
+        return self.memory.cached(key, lambda: survey_of(self._line(), ends, self._ancestry()[1]))
 
     def origin(self, candidate: str) -> Origin:
         repo = None if self.source else self.index.repository(self._releases()[candidate])
@@ -110,9 +112,23 @@ class ReleaseSpace(Space):
         return self.memory.cached(f"candidates/{self.package}/{self.good}/{self.bad}", candidates)
 
     def _line(self) -> list[str]:
+        return self._ancestry()[0]
+
+    def _ancestry(self) -> tuple[list[str], str | None]:
+        def find() -> tuple[list[str], str | None]:
+            line = self._in_order()
+            good, bad = (end and self._find(field, end) for field, end in (("good", self.good), ("bad", self.bad)))
+            if not (self.mirror and line and all(end in line for end in (good, bad) if end)):
+                return line, None
+            return ancestry(line, good, bad or line[-1], self.mirror, partial(announce, self.memory))
+
+        return self.memory.fact(f"ancestry/{self.package}/{self.good}/{self.bad}", find)
+
+    def _in_order(self) -> list[str]:
         def usable() -> list[str]:
             if self.versions:
-                return list(dict.fromkeys(self._find("versions", version) for version in self.versions))
+                given = oldest_first(self.versions, partial(announce, self.memory))
+                return list(dict.fromkeys(self._find("versions", version) for version in given))
             ends = [self._find(field, end) for field, end in (("good", self.good), ("bad", self.bad)) if end]
             early = any(Version(end).is_prerelease for end in ends)
             keys = {
@@ -188,8 +204,9 @@ class Releases(PublishedKind):
         package, wanted, at = Fields.of(spec).package or "", Wanted.of(spec), context.commits.bad or None
         mirror = partial(source_mirror, context, wanted.source.repo) if wanted.source else None
 
-        def place(version: str) -> Target:
-            return context.set(Target(version, at, space=self.name, artifact=f"{package}=={version}"))
+        def place(version: str, ends: Sequence[str]) -> Target:
+            marks = [{"candidate": end, "artifact": f"{package}=={end}"} for end in ends]
+            return context.set(Target(version, at, space=self.name, artifact=f"{package}=={version}", ends=marks))
 
         return ReleaseSpace(
             context.memory,

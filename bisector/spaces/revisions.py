@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from bisector.access import without_credentials
 from bisector.errors import BadInput
@@ -15,23 +15,29 @@ from bisector.spaces.naming import PIECE, position, sha_in, spelled
 
 def source_mirror(context: SearchContext, url: str) -> Mirror:
     """Brought up to date once in each process that plans the job."""
-
-    def refreshed() -> bool:
-        try:
-            mirror.refresh()
-        except GitError as error:
-            raise BadInput(f"source.repo: cannot fetch {without_credentials(url)!r}: {error.cause}") from None
-        return True
-
     mirror = context.mirrors.open(url, "source.repo")
-    context.memory.cached(f"refreshed/{url}", refreshed)
+    with _reaching(url):
+        context.memory.cached(f"refreshed/{url}", mirror.refresh)
     return mirror
+
+
+def source_tags(context: SearchContext, url: str) -> list[str]:
+    with _reaching(url):
+        return context.mirrors.open(url, "source.repo").published_tags()
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise BadInput(f"source.repo: cannot fetch {without_credentials(url)!r}: {error.cause}") from None
 
 
 def commit_of(mirror: Mirror, origin: Origin) -> str | None:
     """By what the version says of itself, or else by its tag."""
     tags, version = history.tags(mirror), origin.version
-    refs = [origin.revision, sha_in(version), _tag_of(version, tags), _nightly_commit(mirror, version)]
+    refs = [origin.revision, sha_in(version), tag_of(version, tags), _nightly_commit(mirror, version)]
     for ref in filter(None, refs):
         with suppress(BadInput):
             return mirror.resolve("source", ref)
@@ -77,8 +83,10 @@ def nearest_note(field: str, wanted: str, lack: str, taken: str) -> str:
     return f"{wanted} {lack}, so {taken} stands in for `{field}`: it is the nearest that does not narrow the range."
 
 
-def _tag_of(version: str, tags: Sequence[str]) -> str | None:
+def tag_of(version: str, tags: Sequence[str]) -> str | None:
     """`v1.2` for `1.2`, `b9960` for `server-cuda-b9960`, and `engine-v1.2` if only that one ends so."""
+    if usual := next((name for name in (version, f"v{version}") if name in tags), None):
+        return usual
     pieces = [piece for piece in PIECE.finditer(version) if not version[piece.start() - 1 : piece.start()].isalpha()]
     likeliest = sorted(pieces, key=lambda piece: not piece["prefix"])[:1]
     for name in (version, *(piece[0] for piece in likeliest)):

@@ -9,7 +9,7 @@ from bisector.artifacts.programs import find_programs, folders_of, note_programs
 from bisector.builds import Layout
 from bisector.builds.steps import Stage
 from bisector.documents import Ends
-from bisector.spaces.commits import CommitSpace
+from bisector.spaces.commits import CommitSpace, end_commits
 from bisector.spaces.kind import LayoutContext, SearchContext, SpaceKind
 from bisector.spaces.revisions import source_mirror
 from bisector.spaces.target import Target
@@ -26,7 +26,8 @@ def source_commits(context: SearchContext, source: Source, ends: Ends, *, python
     values = {name: values[0] for name, values in spec.matrix.items()}
 
     def place(sha: str) -> Target:
-        return Target(sha, sha, space=SPACE.name, artifact=artifact).setting(values, built_in=values)
+        target = Target(sha, sha, space=SPACE.name, artifact=artifact, ends=end_commits(ends))
+        return target.setting(values, built_in=values)
 
     return CommitSpace(
         context.memory,

@@ -22,7 +22,9 @@ class Target:
     artifact: Any = None  # JSON that tells that space what to add to the checkout; another value means another build
     upcoming: Any = field(default=None, compare=False)  # JSON for what the space may fetch ahead; it is part of no key
     undone: Sequence[str] = ()  # the candidates whose changes `patch` takes out
-    rebuild: int = 0  # any number but 0 asks for a build of its own, from a fresh tree and an empty BISECT_CACHE
+    rebuild: int = 0  # any number but 0 asks for a clean build, which shares nothing compiled or generated
+    # The fields in which each end of its search differs from it. They tell a worker which programs are the engine's.
+    ends: Sequence[Mapping[str, Any]] = field(default=(), compare=False)
 
     def __post_init__(self, package: str | None) -> None:
         if package:
@@ -50,6 +52,9 @@ class Target:
         """With `variables` set. Only those in `built_in` make it another build."""
         rebuilt = {name: value for name, value in variables.items() if name in built_in}
         return replace(self, build_env={**self.build_env, **rebuilt}, run_env={**self.run_env, **variables})
+
+    def at_the_ends(self) -> list[Self]:
+        return [replace(self, **end, patch="", undone=(), rebuild=0, upcoming=None, ends=()) for end in self.ends]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
