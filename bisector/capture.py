@@ -90,6 +90,8 @@ class Capture:
     extra_replies: tuple[Reply, ...] | None = None  # to an oracle's extra prompts; None if it had asked for nothing
     server_log: str = ""
     server_error: str | None = None  # it exited early, or replied with an error
+    # The engine's programs and packages that the scripts name, each with the candidate's folder that it came from.
+    origins: Mapping[str, str] = field(default_factory=dict, compare=False)
     cut_bytes: int = 0  # left out of long output, in all
     cut_text: str = ""  # a digest of the lines left out of the output that are not logs, if there were any
     unread_bytes: int = 0  # those of `cut_bytes` that were not even searched for the oracle's patterns

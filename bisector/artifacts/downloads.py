@@ -35,7 +35,7 @@ def locate(fetcher: Fetcher, url: str) -> Asset | None:
     """None if nothing is published at `url`. The file itself is not fetched."""
     if path := local_path(url):
         check_address("download", url, fetcher.by, WEB_SCHEMES)
-        return Asset(url=url, stamp=f"{path.stat().st_size} {path.stat().st_mtime_ns}") if path.is_file() else None
+        return Asset(url=url, stamp=f"{path.stat().st_size} {path.stat().st_ctime_ns}") if path.is_file() else None
     if "*" in file_name(url):
         matched = matching_asset(fetcher, url)
         return locate(fetcher, matched) if matched else None
@@ -45,7 +45,9 @@ def locate(fetcher: Fetcher, url: str) -> Asset | None:
             if is_missing(reply):
                 return None
             if reply.is_success:
-                return Asset(url=url, stamp=f"{reply.headers.get('content-length')} {_validator(reply)}")
+                # Without a validator, a file that was published again looks the same, so no job shares it.
+                validator = _validator(reply) or time.time()
+                return Asset(url=url, stamp=f"{reply.headers.get('content-length')} {validator}")
             if method == "GET":
                 raise refusal(url, reply)
         return ask("GET")  # some servers, and signed URLs, allow no HEAD
@@ -54,8 +56,8 @@ def locate(fetcher: Fetcher, url: str) -> Asset | None:
 
 
 @contextlib.contextmanager
-def fetched(fetcher: Fetcher, asset: Asset) -> Iterator[Path]:
-    """The file, which stays on this machine at least until the block ends."""
+def fetched(fetcher: Fetcher, asset: Asset, *, afresh: bool = False) -> Iterator[Path]:
+    """The file, which stays here until the block ends. With `afresh`, a kept one must have the published digest."""
     url = asset["url"]
     if path := local_path(url):
         check_address("download", url, fetcher.by, WEB_SCHEMES)
@@ -65,7 +67,7 @@ def fetched(fetcher: Fetcher, asset: Asset) -> Iterator[Path]:
     with fetcher.folder("download", asset) as folder:
         fetcher.watch.stage("download")
         with lock(folder / "lock", fetcher.watch):
-            if not (folder / "file").exists():
+            if not (folder / "file").exists() or (afresh and not _is_as_published(fetcher, url, folder / "file")):
                 _download(fetcher, url, folder / "part")
                 (folder / "part").rename(folder / "file")
                 fetcher.trim()
@@ -156,13 +158,20 @@ def _validator(reply: httpx.Response) -> str:
     return tag if tag.startswith('"') else str(reply.headers.get("last-modified", ""))
 
 
+def _is_as_published(fetcher: Fetcher, url: str, path: Path) -> bool:
+    return (expected := published_digest(fetcher, url)) is not None and expected == _sha256(path)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _verify(fetcher: Fetcher, url: str, path: Path) -> None:
     if not (expected := published_digest(fetcher, url)):
         fetcher.watch.log(f"No digest of {file_name(url)} was found, so none was checked\n")
         return
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    if found != expected:
+    if (found := _sha256(path)) != expected:
         raise Fault(
             f"download: {without_credentials(url)} has the SHA-256 digest {found}, but {expected} is published for it"
         )

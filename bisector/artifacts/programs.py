@@ -2,15 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
+from bisector.builds.stand_ins import LIBRARY, NOT_THE_ENGINE
 from bisector.execution.folders import read_inside, write_inside
 
-LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib)")
-# These hold the trial programs of a build system, or other projects' programs.
-SKIPPED = {".git", ".venv", "CMakeFiles", "node_modules", "site-packages", "meson-private", "__pycache__"}
 MAX_FOLDERS = 32
 MAX_LIST = 256 << 20  # bytes; more than the names in the largest archive that is unpacked
 
@@ -19,7 +16,7 @@ def find_programs(tree: Path) -> list[str]:
     """The paths from `tree` of its executable files, less the shared libraries."""
     found = []
     for folder, folders, names in os.walk(tree):
-        folders[:] = sorted(set(folders) - SKIPPED)
+        folders[:] = sorted(set(folders) - NOT_THE_ENGINE)
         paths = (os.path.join(folder, name) for name in sorted(names) if not LIBRARY.fullmatch(name))
         found += [os.path.relpath(path, tree) for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)]
     return found

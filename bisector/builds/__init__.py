@@ -5,6 +5,7 @@ from bisector.builds.builder import Builder
 from bisector.builds.cache import forget_job, tidy
 from bisector.builds.layout import Layout
 from bisector.builds.python.indexes import IndexSettings, index_settings
+from bisector.builds.stand_ins import Supplies
 from bisector.builds.variables import used_by_build
 from bisector.engines.models import pin_models
 from bisector.engines.recipes import check_spec
@@ -18,6 +19,7 @@ __all__ = [
     "IndexSettings",
     "Job",
     "Layout",
+    "Supplies",
     "Unbuildable",
     "Watch",
     "check_sandbox",

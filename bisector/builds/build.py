@@ -1,72 +1,87 @@
 """A finished build, and runs of it."""
 
 import contextlib
-import itertools
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+import os
+import stat
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from bisector.builds.cache import RECORD
 from bisector.builds.job_environment import JobEnvironment
 from bisector.builds.layout import Layout
 from bisector.builds.long_output import READ, SearchedLog, shorten
 from bisector.builds.reuse import Record
+from bisector.builds.slot import Slot
 from bisector.builds.snapshot import SharedFileChanged, Snapshot
-from bisector.builds.trees import TreePool, untouched_mark
-from bisector.builds.unread import unread_files
+from bisector.builds.stand_ins import MODULES, PROGRAMS, Supplies, host_program
+from bisector.builds.unread import none_was_read, unread_files
+from bisector.builds.variables import PATH_WORD, run_scripts
 from bisector.capture import CANNOT_RUN, Capture
 from bisector.engines.recipes import Launch, Tree
 from bisector.engines.servers import ServerSession
-from bisector.errors import Unbuildable
+from bisector.errors import BisectorError, Unbuildable
 from bisector.execution.context import Watch
 from bisector.execution.folders import open_inside, our_disk, remove, write_inside
-from bisector.execution.locks import lock, try_lock
 from bisector.execution.logs import LiveLog, Log
 from bisector.execution.meter import Meter
 from bisector.execution.processes import Sink
 from bisector.execution.workspace import Workspace, free_port
 
 UNTESTABLE = 125
-WORTH_CLEARING = 1 << 20  # bytes; less can wait for the next run or for eviction
 
 
 class Build:
+    """One that failed has a capture in place of its record, and neither a snapshot nor a slot."""
+
     def __init__(
         self,
         environment: JobEnvironment,
         layout: Layout,
-        folder: Path,
         outcome: Record | Capture,
+        snapshot: Snapshot | None = None,
+        slot: Slot | None = None,
         *,
         fresh: bool = False,
         seconds: float = 0.0,
     ) -> None:
         self.fresh, self.seconds = fresh, seconds
         self.failure = outcome if isinstance(outcome, Capture) else None
-        self.notes = tuple(outcome.notes) if isinstance(outcome, Record) else ()
-        self._built_in = (
-            {name for name, used in outcome.files.items() if used} if isinstance(outcome, Record) else set()
-        )
-        self._environment, self._layout, self._folder = environment, layout, folder
-        self._snapshot = Snapshot(folder)
-        self._used: dict[Path, int] = {}  # with the disk's free bytes before
+        self.notes: list[str] = []
+        self.supplies: Supplies | None = None
+        self._environment, self._layout = environment, layout
+        self._search_paths: dict[str, str] | None = None
+        self._has_run = False
+        if isinstance(outcome, Record) and snapshot and slot:
+            self._record, self._snapshot, self._slot = outcome, snapshot, slot
+            self.notes, self.supplies = list(outcome.notes), outcome.supplies
 
-    def open(self, trees: TreePool, watch: Watch) -> None:
-        """Get a tree back if ours was passed on. A copy for a second run at once may lean on files at this path."""
-        if self.failure:
-            return
-        slot = self._folder / "0"
-        with lock(self._folder / "open.lock", watch):
-            if not slot.exists():
-                trees.take_tree(slot)
-                self._restore(slot)
-        trees.add(self._folder, made_now=self.fresh)
+    def restored(self) -> Self:
+        try:
+            self._slot.restore(self._snapshot, self._layout.populate, self._layout.key)
+        except SharedFileChanged:
+            (self._snapshot.folder / RECORD).unlink(missing_ok=True)
+            remove(self._environment.cache / "uv")
+            raise
+        self._has_run = False
+        return self
+
+    def hide_stand_ins(self, ends: Sequence[Supplies]) -> None:
+        """Keep from its runs the host's copies of what it supplies, and of what the ends of its search do."""
+        if self.supplies:
+            self._search_paths, hidden = self._environment.search_paths(
+                self._layout, self._slot.path, self.supplies, ends
+            )
+            names = sorted({os.path.basename(path) for path in hidden})[:3]
+            self.notes += [
+                f"This machine's own {name} was hidden, so that only a candidate's could run." for name in names
+            ]
 
     def unread_files(self) -> list[str]:
         """The files of the checkout that neither the build nor its runs so far have read. Empty if that is unknown."""
-        return unread_files(self._folder)
+        return unread_files(self._snapshot.folder, self._slot.path / "tree")
 
     def run(self, seed: int, limit: Callable[[], float], watch: Watch, gpus: Sequence[str] = ()) -> Capture:
         """One run, in the tree as the build left it. `limit` gives the time-out, and may shrink meanwhile."""
@@ -81,58 +96,60 @@ class Build:
             return [replace(self.failure, seed=seed)]
         environment, spec = self._environment, self._environment.job.spec
         watch.stage("run")
-        with our_disk(), self._slot() as slot, free_port() as port:
-            workspace = environment.workspace(self._layout, slot, gpus, self._layout.run_env)
+        with our_disk(), free_port() as port:
+            slot = (self.restored() if self._has_run else self)._slot.path
+            if self._search_paths is None:
+                self.hide_stand_ins([])
+            self._has_run = True
+            workspace = environment.workspace(self._layout, slot, gpus, self._layout.run_env, self._record.private_tmp)
+            workspace = workspace.with_env(self._search_paths or {})
             variables = {"BISECT_SEED": seed, "BISECT_PORT": port, "BISECT_OUTPUT": workspace.seen_as / "output"}
             workspace = workspace.with_env({name: str(value) for name, value in variables.items()})
             try:
                 launch = environment.recipe.launch(spec, Tree(slot / "tree", self._layout.candidate), workspace.env)
             except Unbuildable as error:
                 return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=str(error))]
-            files = {name: text for name, text in spec.files.items() if name not in self._built_in}
+            files = {name: text for name, text in spec.files.items() if not self._record.files.get(name)}
             for name, text in {**files, **launch.files}.items():
                 write_inside(slot, f"tree/{name}", text)
             captures = self._captures(workspace, launch, seeds if spec.keep_server else [seed], limit, watch)
             workspace.check_disk(captures[-1].log if captures[-1].failed else "")
+            words = PATH_WORD.findall("\n".join(run_scripts(spec, Tree(slot / "tree").read)))
+            if stand_in := self._stand_in(words, workspace):
+                message = f"error: the run used {stand_in}, which is this machine's, and nothing of the candidate"
+                return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=f"{message}; {self._offer()}")]
+        origins = self._origins(words)
         captures = [
-            launch.review(shorten(workspace.without_paths(replace(capture, seed=seed)), spec.oracle))
+            launch.review(shorten(workspace.without_paths(replace(capture, seed=seed, origins=origins)), spec.oracle))
             for capture, seed in zip(captures, seeds, strict=False)
         ]
         # Only the first run's log shows how the server started, such as that it found no GPU.
         return captures[:1] if captures[0].exit_code in CANNOT_RUN else captures
 
     def close(self) -> None:
-        """Give back the disk that runs took. If that fails, the next run restores its slot anyway."""
-        for slot, free_before in self._used.items():
-            with contextlib.suppress(OSError, SharedFileChanged), try_lock(slot.with_suffix(".lock")) as idle:
-                if idle and slot.name != "0":
-                    remove(untouched_mark(slot))
-                    remove(slot)
-                elif idle and ((slot / "env").exists() or free_before - shutil.disk_usage(slot).free > WORTH_CLEARING):
-                    self._restore(slot)  # which also notices damage to uv's cache before another build links to it
+        """Give back the disk that runs took, and notice damage to uv's cache before another build links to it."""
+        if self.failure:
+            return
+        with contextlib.suppress(OSError, BisectorError):  # whoever opens the slot next restores it anyway
+            (self.restored() if self._has_run else self)._slot.remember()
 
-    @contextlib.contextmanager
-    def _slot(self) -> Iterator[Path]:
-        """The built folder if it is idle, or else a copy."""
-        for number in itertools.count():
-            slot = self._folder / str(number)
-            with try_lock(slot.with_suffix(".lock")) as idle:
-                if idle:
-                    self._used.setdefault(slot, shutil.disk_usage(self._folder).free)
-                    if not untouched_mark(slot).exists():
-                        self._restore(slot)
-                    untouched_mark(slot).unlink()
-                    yield slot
-                    return
+    def _origins(self, words: Sequence[str]) -> dict[str, str]:
+        supplies = self._record.supplies
+        folders = {name: folder or "env" for name, folder in (supplies[MODULES] | supplies[PROGRAMS]).items()}
+        return {word: folders[word].removeprefix("tree").lstrip("/") or "." for word in words if word in folders}
 
-    def _restore(self, slot: Path) -> None:
-        try:
-            self._snapshot.restore(slot)
-            untouched_mark(slot).touch()
-        except SharedFileChanged:
-            (self._folder / RECORD).unlink(missing_ok=True)
-            remove(self._environment.cache / "uv")
-            raise
+    def _stand_in(self, words: Sequence[str], workspace: Workspace) -> str | None:
+        """The host's program, if a ready-made candidate was never touched: no version has one of that name."""
+        programs = self._record.supplies[PROGRAMS]
+        if not (self._environment.job.spec.space.downloads and programs and programs.keys().isdisjoint(words)):
+            return None
+        entries = self._snapshot.entries
+        files = [name for name in entries if name.startswith(("tree/", "env/")) and stat.S_ISREG(entries[name][0])]
+        found = None if self._layout.runner else host_program(words, workspace.env["PATH"], workspace.seen_as)
+        return found if found and none_was_read(self._slot.path, files) else None
+
+    def _offer(self) -> str:
+        return f"its programs are {', '.join(sorted(self._record.supplies[PROGRAMS])[:8])}"
 
     def _captures(
         self, workspace: Workspace, launch: Launch, seeds: Sequence[int], limit: Callable[[], float], watch: Watch

@@ -1,6 +1,7 @@
 """Where builds and caches lie under the home folder, who is using them, and what is thrown out.
 
-    builds/KEY/VARIANT/0/{tree,git,env,home}   a build; 1, 2... are copies for runs at the same time
+    builds/FAMILY/0/{tree,git,env,home,tmp}    a slot; 1, 2... are for builds that are open at the same time
+    builds/FAMILY/made/KEY-ID/                 the snapshot and the record of one build
     caches/OWNER/                              ccache and downloads, for one repository and level of trust
     caches/KEY/                                one download, one unpacked image, or an image's layers
     jobs/ID/cache/                             BISECT_CACHE; each clean rebuild has a cache-KEY/ beside it
@@ -22,7 +23,8 @@ from bisector.execution.folders import disk_use, our_disk, remove
 from bisector.execution.locks import try_lock
 from bisector.execution.settings import GB, RunSettings
 
-RECORD = "record.json"  # written last: a variant without one is half built
+MADE = "made"
+RECORD = "record.json"  # written last: a build without one is half built
 SIZE = "size"
 MAX_BUILDS = 1000  # however small: each is looked at when we tidy
 ABANDONED_SECONDS = 7 * 86_400  # for the cache of a job whose end this worker never heard of
@@ -57,11 +59,6 @@ def forget_job(home: Path, job_id: str) -> None:
     remove(job_cache(home, job_id).parent)
 
 
-def throw_away(home: Path, folder: Path) -> None:
-    """Drop a build, unless it is in use. `tidy` then frees its space."""
-    _discard(home, folder, [folder])
-
-
 def tidy(home: Path) -> None:
     """Remove what dead processes left, then the least recently used builds and caches over their limits."""
     settings = RunSettings.load()
@@ -90,12 +87,12 @@ def make_room(home: Path, added: int, settings: RunSettings) -> None:
 def _trim_builds(home: Path, limit: float) -> None:
     sizes = {}
     for folder in home.glob("builds/*"):
-        variants = {variant: _size(variant) for variant in folder.glob("*") if variant.name != "lock"}
-        finished = [size for size in variants.values() if size is not None]
+        builds = {build: _size(build) for build in folder.glob(f"{MADE}/*")}
+        finished = [size for size in builds.values() if size is not None]
         if finished:
             sizes[folder] = max(sum(finished), int(limit / MAX_BUILDS))
-        if not finished or len(finished) < len(variants):
-            _discard(home, folder, [path for path, size in variants.items() if size is None] if finished else [folder])
+        if not finished or len(finished) < len(builds):
+            _discard(home, folder, [path for path, size in builds.items() if size is None] if finished else [folder])
     if sizes:  # on a small disk, keep only as many as leave room for two more
         limit = min(limit, sum(sizes.values()) + shutil.disk_usage(home).free - 2 * max(sizes.values()))
     _evict(home, sizes, limit)
@@ -120,9 +117,9 @@ def _discard(home: Path, folder: Path, parts: list[Path]) -> bool:
     return False
 
 
-def _size(variant: Path) -> int | None:
+def _size(build: Path) -> int | None:
     try:
-        return int((variant / SIZE).read_bytes()) if (variant / RECORD).exists() else None
+        return int((build / SIZE).read_bytes()) if (build / RECORD).exists() else None
     except (OSError, ValueError):
         return None
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import site
+from collections.abc import Mapping
 from pathlib import Path
 
 from bisector.builds.toolchain import manager_homes
@@ -21,11 +22,19 @@ SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|USERNAME|AUTH|_KEY", re
 SECRET_VALUE = re.compile(r"://[^/\s]*@")
 # Would tie a candidate to the caller's checkout, build folder or per-user caches.
 NEVER = re.compile(
-    r"(BISECTOR|BISECT)_\w+|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX)|CARGO_TARGET_DIR|XDG_CACHE_HOME"
+    r"(BISECTOR|BISECT)_\w+|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX)|CARGO_(BUILD_)?TARGET_DIR|XDG_CACHE_HOME"
     r"|UV_PROJECT_ENVIRONMENT|OLDPWD"
 )
 # These hold compiled kernels, which another commit must not pick up.
 COMPILED_AT_HOME = {".cache", ".triton", ".nv", ".cupy", ".tvm", ".ccache", ".deep_gemm", ".tilelang"}
+CACHE_NAME = re.compile(r"cache(?!.*\.)|kernels|jit|extensions?_dir", re.IGNORECASE)  # of a variable or a folder
+HOLDS_DOWNLOADS = re.compile(
+    r"HF_|HUGGING|TRANSFORMERS|LLAMA|MODEL|WEIGHT|DATA|TOKEN|CRED|KRB|GOMOD|npm|yarn|PIP_|UV_|CONDA", re.I
+)
+# What a clean build is kept from, even if the job's own `env` names it.
+COMPILER_CACHE = re.compile(r"(TRITON|TORCH\w*|CUDA|CUPY|NUMBA|VLLM|FLASHINFER|DG_JIT|GO|XDG_|PYTHONPY)\w*")
+NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"}
+MOST_LINKS = 100  # for one of the caller's hidden folders; a larger one is linked whole
 DOWNLOADS = ("huggingface", "llama.cpp", "modelscope", "lm-studio", "whisper", "ms-playwright", "torch/hub")
 
 
@@ -52,15 +61,44 @@ def cache_variables(job: Job, cache: Path) -> dict[str, str]:
     return variables
 
 
+def own_caches(env: Mapping[str, str], home: Path) -> dict[str, str]:
+    """For each variable that names a folder of compiled things, such as TRITON_CACHE_DIR, one in this `home`."""
+    names = [name for name, value in env.items() if CACHE_NAME.search(name) and value.startswith("/")]
+    ours = ("CCACHE_", "SCCACHE_")  # those tell by content what they may reuse
+    return {
+        name: str(home / ".cache" / name)
+        for name in names
+        if not (HOLDS_DOWNLOADS.search(name) or name.startswith(ours))
+    }
+
+
 def link_home(slot: Path) -> None:
-    """Make a candidate's HOME look like the caller's, but for the caches of compiled code."""
-    real = Path.home()
-    links = {name: real / name for name in (os.listdir(real) if real.is_dir() else ()) if name not in COMPILED_AT_HOME}
+    """Make a candidate's HOME look like the caller's, but for the caches of compiled code.
+
+    A program's own folder, such as ~/.engine, is made anew with a link for each entry, so that what it adds stays here.
+    """
+    real, links = Path.home(), dict[str, Path]()
+    for name in set(_entries(real)) - COMPILED_AT_HOME:
+        hidden = name.startswith(".") and os.path.isdir(real / name)
+        inside = _entries(real / name) if hidden else []
+        if hidden and len(inside) <= MOST_LINKS:
+            links |= {f"{name}/{one}": real / name / one for one in inside}
+        else:
+            links[name] = real / name
+    links = {
+        name: path
+        for name, path in links.items()
+        if not (name.startswith(".") and CACHE_NAME.search(name[1:].replace("/.", "/")) and path.is_dir())
+    }
     caches = Path(os.environ.get("XDG_CACHE_HOME") or real / ".cache")
     links |= {f".cache/{name}": caches / name for name in DOWNLOADS if (caches / name).is_dir()}
-    home = make_inside(slot, "home")
-    present = set(os.listdir(home))
-    for name in links.keys() - present:
-        folder, _, last = name.rpartition("/")
-        with contextlib.suppress(FileExistsError):
-            (make_inside(home, folder) / last).symlink_to(links[name])
+    for name, path in links.items():
+        if not os.path.lexists(f"{slot}/home/{name}"):
+            folder, _, last = f"home/{name}".rpartition("/")
+            (make_inside(slot, folder) / last).symlink_to(path)
+
+
+def _entries(folder: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(folder)
+    return []

@@ -2,51 +2,95 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from bisector.builds.cache import job_cache
-from bisector.builds.environment import ambient, cache_variables, link_home
+from bisector.builds.environment import (
+    COMPILER_CACHE,
+    NO_COMPILER_CACHE,
+    ambient,
+    cache_variables,
+    link_home,
+    own_caches,
+)
 from bisector.builds.layout import Layout
 from bisector.builds.python.cutoff import timestamp
 from bisector.builds.python.environment import wants_environment
 from bisector.builds.python.indexes import IndexSettings, index_settings, local_path
+from bisector.builds.stand_ins import Supplies, ahead_of_installed, without_stand_ins
 from bisector.builds.toolchain import ccache_variables
 from bisector.builds.toolpaths import tool_paths
+from bisector.builds.variables import builds, run_scripts
 from bisector.digest import digest
 from bisector.engines.models import LocalModel, fetch_models
 from bisector.engines.recipes import find_recipe
 from bisector.execution.context import Job, Watch
 from bisector.execution.devices import gpu_variables
 from bisector.execution.mounts import SandboxPolicy
-from bisector.execution.runner import Runner
 from bisector.execution.sandbox import SandboxRunner
 from bisector.execution.settings import RunSettings
+from bisector.execution.temporary import Leftovers, PlainRunner, can_be_private
 from bisector.execution.workspace import Workspace
 from bisector.gpus import find_gpus
 
 
 class JobEnvironment:
-    def __init__(self, home: Path, job: Job) -> None:
-        self.home, self.job = home, job
+    def __init__(self, home: Path, job: Job, clean: str) -> None:
+        """`clean` is the name of a build that shares nothing, if this is for one."""
+        self.home, self.job, self.clean = home, job, clean
+        self.links = home / "links"  # folders that we put on search paths
         self.settings = RunSettings.load()
         self.recipe = find_recipe(job.spec)
         self.ambient = ambient(job, self.settings)
         subject = job.spec.repo or job.spec.space.searched(vars(job.spec))
         self.cache = home / "caches" / digest(subject, job.trust, job.sandbox)
-        self.job_cache = job_cache(home, job.id)
+        self.job_cache = job_cache(home, job.id).with_name(f"cache-{digest(clean)}" if clean else "cache")
         self._models: list[LocalModel] | None = None
 
     def fetch_models(self, watch: Watch) -> None:
         if self._models is None:
             self._models = fetch_models(self.job, self.settings, self.home, watch)
 
-    def workspace(self, layout: Layout, slot: Path, gpus: Sequence[str], run_env: Mapping[str, str]) -> Workspace:
+    def may_share_slots(self, layout: Layout) -> bool:
+        """Not with a Python environment, which is slow to swap, nor with uv, which caches a project by its path."""
+        spec = self.job.spec
+        scripts = [spec.setup or "", spec.build or "", *run_scripts(spec, lambda path: None)]
+        uses_uv = any(re.search(r"\buvx?\b", script) for script in scripts)
+        return not (self.clean or uses_uv or wants_environment(spec, layout, self.recipe))
+
+    def builds_on_others(self, layout: Layout) -> bool:
+        return self.may_share_slots(layout) and builds(self.job.spec)
+
+    def builds_can_move(self, layout: Layout) -> bool:
+        """Whether a build runs as well in another slot than its own. In the sandbox, every slot has the same path."""
+        return self._confines(layout) or (self.may_share_slots(layout) and not builds(self.job.spec))
+
+    def needs_private_tmp(self, layout: Layout) -> bool:
+        """Only once something was left in /tmp, since a mount namespace keeps `sudo` from working."""
+        return bool(self.clean and not self._confines(layout) and self._leftovers.present() and can_be_private())
+
+    def search_paths(
+        self, layout: Layout, slot: Path, own: Supplies, ends: Sequence[Supplies]
+    ) -> tuple[dict[str, str], list[str]]:
+        """For runs: the search paths without the host's copies of the engine, and the files that they hide."""
+        if layout.runner:  # an image sees nothing of the host's
+            return {}, []
+        workspace, spec = self.workspace(layout, slot, (), layout.run_env, False), self.job.spec
+        hosts = workspace.env if self.job.inherit_env else self.ambient
+        variables, hidden = without_stand_ins(workspace.env, hosts, own, ends, workspace.seen_as, self.links)
+        if self.job.inherit_env and not (builds(spec) or spec.space.installs or spec.requirements):
+            variables |= ahead_of_installed({**workspace.env, **variables}, own, workspace.seen_as)
+        return variables, hidden
+
+    def workspace(
+        self, layout: Layout, slot: Path, gpus: Sequence[str], run_env: Mapping[str, str], private_tmp: bool
+    ) -> Workspace:
         """Make `slot` ready for scripts."""
-        job, models = self.job, self._models or []
-        confined = job.sandbox or layout.runner is not None
+        job, models, confined = self.job, self._models or [], self._confines(layout)
         if confined and job.inherit_env:  # the caller's own GPUs, which a plain script would simply see
             gpus = gpus or self._callers_gpus
         seen_as = slot.with_name("0") if confined else slot
@@ -59,6 +103,7 @@ class JobEnvironment:
             inherited = {name: value for name, value in self.ambient.items() if self._passes_into_images(name)}
         env = {
             **inherited,
+            **own_caches(inherited, seen_as / "home"),
             **gpu_variables(job, gpus, confined=confined),
             "HOME": str(seen_as / "home"),
             "CCACHE_BASEDIR": str(seen_as),
@@ -70,6 +115,9 @@ class JobEnvironment:
             "BISECT_CANDIDATE": layout.candidate,
             "BISECT_CACHE": str(self.job_cache),
         }
+        if self.clean:
+            named = {name: value for name, value in job.spec.env.items() if COMPILER_CACHE.fullmatch(name)}
+            env |= own_caches(named, seen_as / "home") | NO_COMPILER_CACHE
         if layout.date:
             env["BISECT_DATE"] = timestamp(layout.date)
         env |= layout.variables(slot, seen_as, env)
@@ -77,7 +125,8 @@ class JobEnvironment:
             env |= dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(seen_as / "env"))
             env["PATH"] = f"{seen_as / 'env' / 'bin'}{os.pathsep}{env['PATH']}"
         if not confined:
-            return Workspace(slot, seen_as, env, Runner())
+            runner = PlainRunner(slot, self._leftovers, private_tmp)
+            return Workspace(slot, seen_as, env | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(runner.link)), runner)
         shown = self.settings.sandbox_mounts if layout.runner else self._readable
         backend = job.spec.recipe and job.spec.recipe.backend
         policy = SandboxPolicy(
@@ -91,6 +140,16 @@ class JobEnvironment:
         )
         return Workspace(slot, seen_as, env, (layout.runner or SandboxRunner)(policy, slot.with_suffix(".scratch")))
 
+    def _confines(self, layout: Layout) -> bool:
+        return self.job.sandbox or layout.runner is not None
+
+    @functools.cached_property
+    def _leftovers(self) -> Leftovers:
+        named = [part for value in self.ambient.values() for part in value.split(os.pathsep) if part.startswith("/")]
+        models = (path for model in self._models or () for path in model.mounts)
+        repo = self.job.spec.repo or "/"
+        return Leftovers(self.cache / "leftovers", [self.home, Path(repo), *models, *map(Path, named)])
+
     def _passes_into_images(self, name: str) -> bool:
         return name in self.settings.pass_env or name.lower() in ("http_proxy", "https_proxy", "no_proxy")
 
@@ -100,13 +159,13 @@ class JobEnvironment:
 
     @functools.cached_property
     def _common(self) -> dict[str, str]:
-        ccache = ccache_variables(self.home, self.cache, self.ambient["PATH"])
+        ccache = ccache_variables(self.links, self.cache, self.ambient["PATH"])
         ours = {name: value for name, value in ccache.items() if name == "PATH" or name.startswith("CCACHE_")}
         return ccache | self.ambient | ours | cache_variables(self.job, self.cache)
 
     @functools.cached_property
     def _readable(self) -> list[Path]:
-        spec, paths = self.job.spec, [*tool_paths(self.ambient), self.home / "compilers", *self.settings.sandbox_mounts]
+        spec, paths = self.job.spec, [*tool_paths(self.ambient), self.links, *self.settings.sandbox_mounts]
         if self.job.admin or not spec.index:
             paths += self.index.local_paths()
         if self.job.admin:

@@ -1,6 +1,6 @@
 """What a search space tells the builder about one candidate."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import InitVar, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -28,12 +28,9 @@ class Layout:
     # The variables to set, such as PATH, given the candidate's folder, its path for scripts, and those set so far.
     variables: Callable[[Path, Path, Mapping[str, str]], Mapping[str, str]] = lambda slot, seen_as, env: {}
     python: bool | None = None  # whether it gets a Python environment of ours; None leaves that to the job's scripts
+    # Given its folder, the paths in that of the engine's own files, if other packages' programs lie among them.
+    own_files: Callable[[Path], Collection[str] | None] = lambda slot: None
     afterwards: tuple[tuple[Stage, str], ...] = ()  # scripts to run when the build has ended; `key` must cover them
 
     def __post_init__(self, package: str | None) -> None:
         object.__setattr__(self, "requirement", self.requirement or package)
-
-    @property
-    def build_inputs(self) -> object:
-        """All that this layout contributes to a build's key."""
-        return self.key, self.requirement, dict(self.build_env)

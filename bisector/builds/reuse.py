@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +18,8 @@ from bisector import __version__
 from bisector.builds.cache import RECORD, SIZE
 from bisector.builds.layout import Layout
 from bisector.builds.snapshot import Snapshot
+from bisector.builds.stand_ins import Supplies
+from bisector.builds.unread import reset_access_time
 from bisector.builds.variables import BUILD_FILES, builds, names_file
 from bisector.digest import digest
 from bisector.engines.recipes import Recipe
@@ -29,12 +31,13 @@ COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|in|m|mm|metal|comp|r
 PER_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "TERM", "COLUMNS", "LINES", "TMPDIR"}  # differ without meaning anything
 
 
-def build_key(job: Job, layout: Layout, recipe: Recipe, toolchain: object) -> str:
+def family_key(job: Job, layout: Layout, recipe: Recipe, toolchain: object) -> str:
+    """All that shapes a build, but for the files that it starts from."""
     spec = job.spec
     scripts = f"{spec.setup or ''}\n{spec.build or ''}"
     return digest(
         (__version__, spec.repo, job.trust, job.sandbox, job.inherit_env, toolchain),
-        (layout.build_inputs, spec.env),
+        (layout.requirement, dict(layout.build_env), spec.env, spec.sparse),
         (spec.setup, spec.build, spec.requirements, spec.index),
         {name: text for name, text in spec.files.items() if names_file(scripts, name)},
         spec.recipe
@@ -50,20 +53,24 @@ class Record:
     words: list[str]  # which might be the names of variables or files that it read
     variables: str  # a digest of their values
     models: str | None  # a digest of the models, if it names any
-    job: str | None  # the only job that may use it, as part of it lies in that job's BISECT_CACHE
+    job: str | None  # the only job that may use it, as part of it lies outside its folder
+    slot: int  # the number of the one that it was built in
+    incremental: bool  # it went on from another candidate's build
+    private_tmp: bool  # its scripts have a /tmp of their own
+    supplies: Supplies
 
     @classmethod
-    def read(cls, variant: Path) -> Self | None:
+    def read(cls, folder: Path) -> Self | None:
         try:
-            return cls(**json.loads((variant / RECORD).read_bytes()))
+            return cls(**json.loads((folder / RECORD).read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
 
-    def write(self, variant: Path) -> None:
-        (variant / SIZE).write_text(str(self.size))
-        draft = variant / secrets.token_hex(4)
-        draft.write_text(json.dumps(asdict(self)))
-        draft.rename(variant / RECORD)
+    def write(self, folder: Path) -> None:
+        (folder / SIZE).write_text(str(self.size))
+        draft = folder / secrets.token_hex(4)
+        draft.write_text(json.dumps(vars(self)))
+        draft.rename(folder / RECORD)
 
     def suits(self, job: Job, env: Mapping[str, str], built: Snapshot) -> bool:
         files = job.spec.files
@@ -104,7 +111,7 @@ class PlacedFiles:
         for name, text in files.items():
             replaces = os.path.lexists(tree / name)
             path = write_inside(tree, name, text)
-            self._untouched[name] = self._times(name) if not replaces and _reset_access_time(path) else None
+            self._untouched[name] = self._times(name) if not replaces and reset_access_time(path) else None
 
     def collect(self) -> dict[str, str | None]:
         """Take out the files that the build left alone, and return a digest of each of the others."""
@@ -123,13 +130,3 @@ class PlacedFiles:
         status = os.fstat(descriptor)
         os.close(descriptor)
         return status.st_atime_ns, status.st_ctime_ns
-
-
-def _reset_access_time(path: Path) -> bool:
-    """Whether a read of this file will show. On a `noatime` mount it will not, and the file counts as read."""
-    times = (0, path.stat().st_mtime_ns)
-    os.utime(path, ns=times)
-    path.read_bytes()
-    shows = path.stat().st_atime_ns != 0
-    os.utime(path, ns=times)
-    return shows

@@ -54,12 +54,12 @@ def would_miss_ccache(list_files: Callable[[], Iterable[str]]) -> bool:
     return not shutil.which("ccache") and any(name.endswith((".c", ".cc", ".cpp", ".cu")) for name in list_files())
 
 
-def ccache_variables(home: Path, cache: Path, path: str) -> dict[str, str]:
+def ccache_variables(folder: Path, cache: Path, path: str) -> dict[str, str]:
     """Send CMake's compiles through ccache by its launchers, and Make's by links at the front of PATH."""
     if not (ccache := shutil.which("ccache", path=path)):
         return {}
     found = {name: place for name in COMPILERS if (place := shutil.which(name, path=path))}
-    links = home / "compilers" / digest(ccache, sorted(found))
+    links = folder / digest(ccache, sorted(found))
     links.mkdir(parents=True, exist_ok=True)
     for name in found:
         with contextlib.suppress(FileExistsError):

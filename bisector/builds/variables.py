@@ -31,6 +31,16 @@ def builds(spec: JobSpec) -> bool:
     return bool(spec.setup or spec.build or spec.recipe)
 
 
+def run_scripts(spec: JobSpec, read: Callable[[str], str | None]) -> list[str]:
+    """The text of what a run starts, and of the job's files and the tree's scripts that those name."""
+    own = [spec.repro or "", spec.server.start if spec.server else ""]
+    named = {path.removeprefix("./") for script in own for path in re.findall(r"[\w./+-]+", script)}
+    scripts = (
+        read(path) or "" for path in sorted(named - spec.files.keys()) if posixpath.splitext(path)[1] in SCRIPT_SUFFIXES
+    )
+    return [*own, *spec.files.values(), *(text for text in scripts if "\0" not in text)]
+
+
 def names_file(script: str, path: str) -> bool:
     """Whether `script` names the file, perhaps with a pattern such as `*.patch`."""
     name = posixpath.basename(path)

@@ -66,9 +66,9 @@ class Workspace:
         slot = re.compile(rf"{re.escape(str(self.folder.parent))}/\d+(/tree/(?=[\w.])|/(?:tree|home|env|output)\b|)")
 
         def plain(text: str) -> str:
-            return slot.sub(lambda found: PLAIN_NAMES.get(found[1], ".."), text).replace(
-                self.env["BISECT_CACHE"], "$BISECT_CACHE"
-            )
+            text = text.replace(self.env["TMPDIR"], "$TMPDIR") if self.env.get("TMPDIR") else text
+            text = text.replace(self.env["BISECT_CACHE"], "$BISECT_CACHE")
+            return slot.sub(lambda found: PLAIN_NAMES.get(found[1], ".."), text)
 
         return replace(
             capture,
@@ -86,7 +86,7 @@ class Workspace:
         complained = re.search("No space left on device|Disk quota exceeded", failure)
         if usage.free < FULL_BYTES or (complained and usage.free < 2 * GB):
             raise Fault(
-                f"the disk that holds {self.folder.parents[3]} is full ({usage.free >> 20} MB free); "
+                f"the disk that holds {self.folder.parents[2]} is full ({usage.free >> 20} MB free); "
                 "free some space, or lower BISECTOR_KEEP_GB"
             )
 

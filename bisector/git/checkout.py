@@ -1,7 +1,7 @@
 """Write a commit's whole tree: submodules, LFS files and all.
 
-This is the only git that runs on the host in a tree, and it runs only in one that is as git left it:
-before any script has been there, or after all that scripts changed has been put back.
+Scripts get a copy of git's own files beside the tree, so that `git describe` works in a build. The git that we run
+uses the original, which lies out of their reach, so no hook or setting of theirs is ever read.
 """
 
 import os
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.errors import BadInput, Fault
+from bisector.execution.folders import remove
 from bisector.git import submodules
 from bisector.git.command import GitError, git
 from bisector.git.mirror import Mirror
@@ -48,64 +49,111 @@ def parts_of(
 
 
 @dataclass(frozen=True)
-class LoneCheckout:
-    """Writes a commit that has no submodule to fetch and no patch to apply, and so can also update an earlier one."""
+class GitCheckout:
+    """Writes the parts into a tree that is empty, or that holds an earlier checkout of the same `shape`."""
 
-    part: Part
+    parts: Sequence[Part]
     sparse: Sequence[str]
 
-    def __call__(self, tree: Path) -> None:
-        check_out([self.part], tree, self.sparse, ())
+    @property
+    def shape(self) -> object:
+        return [(part.path, part.mirror.path) for part in self.parts]
 
-    def update(self, tree: Path) -> None:
-        _switch(self.part, tree, tree.parent / "git")
+    def __call__(self, tree: Path) -> None:
+        remove(tree.parent / "git")
+        for index, part in enumerate(self.parts):
+            if not (tree / part.path).resolve().is_relative_to(tree.resolve()):
+                raise BadInput(f"submodule {part.path} lies outside the tree")
+            folder, own = tree / part.path, _own_files(tree, index)
+            folder.mkdir(parents=True, exist_ok=True)
+            _clone(part.mirror, own, () if part.path else self.sparse)
+            _switch(part, folder, own)
+        for index, part in enumerate(self.parts):
+            copy = tree.parent / "git" / (f"modules/{index}" if index else "")
+            shutil.copytree(_own_files(tree, index), copy)
+            remove(pointer := tree / part.path / ".git")
+            pointer.write_text(f"gitdir: {os.path.relpath(copy, pointer.parent)}\n")
+
+    def accept_times(self, tree: Path) -> None:
+        for index, part in enumerate(self.parts):
+            own = _own_files(tree, index)
+            _git(part, tree / part.path, own, "update-index", "-q", "--ignore-submodules", "--refresh")
+            _trust_times(own)
 
 
 def check_out(parts: Sequence[Part], tree: Path, sparse: Sequence[str], patches: Sequence[str]) -> None:
-    """Git's own files go beside the tree, in `git`, so that `git describe` works in a build."""
-    for index, part in enumerate(parts):
-        folder = tree / part.path
-        if not folder.resolve().is_relative_to(tree.resolve()):
-            raise BadInput(f"submodule {part.path} lies outside the tree")
-        git_dir = tree.parent / "git" / (f"modules/{index}" if part.path else "")
-        _check_out(part, folder, git_dir, () if part.path else sparse)
+    """Into a new folder, where no script has been."""
+    if parts:
+        GitCheckout(parts, sparse)(tree)
     for patch in patches:
         _apply_if_needed(tree, patch)
 
 
-def _check_out(part: Part, folder: Path, git_dir: Path, sparse: Sequence[str]) -> None:
-    stop = part.mirror.mirrors.stop
-    git_dir.parent.mkdir(parents=True, exist_ok=True)
-    options = ["--quiet", "--shared", "--no-checkout", "--template=", f"--separate-git-dir={git_dir}"]
-    git(git_dir.parent, "clone", *options, "--", str(part.mirror.path), str(folder), stop=stop)
+def _own_files(tree: Path, index: int) -> Path:
+    return Path(f"{tree.parent}.git", str(index))
+
+
+def _git(part: Part, folder: Path, own: Path, *args: str) -> str:
+    return git(folder, f"--git-dir={own}", "--work-tree=.", *args, stop=part.mirror.mirrors.stop)
+
+
+def _clone(mirror: Mirror, own: Path, sparse: Sequence[str]) -> None:
+    """Again whenever the mirror has been refreshed, since `git describe` must see new tags."""
+    remove(own / "index.lock")  # left by a git that was killed
+    if (own / "config").exists() and (own / "config").stat().st_mtime_ns > mirror.refreshed_at():
+        return
+    remove(draft := own.with_suffix(".new"))
+    draft.mkdir(parents=True)
+    options = ["--quiet", "--shared", "--no-checkout", "--template=", "-c", "core.logAllRefUpdates=false"]
+    options += ["-c", "core.sparseCheckout=true"] * bool(sparse)
+    git(draft, "clone", *options, "--", str(mirror.path), ".", stop=mirror.mirrors.stop)
     # A clone of a shallow repository ignores --shared.
-    (git_dir / "objects/info/alternates").write_text(f"{part.mirror.path / 'objects'}\n")
-    # Git wrote the whole path here, which would not survive a move of the tree.
-    (folder / ".git").write_text(f"gitdir: {os.path.relpath(git_dir, folder)}\n")
+    (draft / ".git/objects/info/alternates").write_text(f"{mirror.path / 'objects'}\n")
     if sparse:
-        git(folder, "sparse-checkout", "set", "--no-cone", "--stdin", input="\n".join(sparse))
-    _switch(part, folder, git_dir)
+        (draft / ".git/info").mkdir(exist_ok=True)
+        (draft / ".git/info/sparse-checkout").write_text("".join(f"{pattern}\n" for pattern in sparse))
+    if (own / "index").exists():
+        shutil.copy2(own / "index", draft / ".git/index")
+    remove(own)
+    (draft / ".git").rename(own)
+    remove(draft)
 
 
-def _switch(part: Part, folder: Path, git_dir: Path) -> None:
+def _switch(part: Part, folder: Path, own: Path) -> None:
     try:
-        git(folder, "checkout", "--quiet", "--force", "--detach", part.commit, "--", stop=part.mirror.mirrors.stop)
+        _git(
+            part,
+            folder,
+            own,
+            "-c",
+            "checkout.workers=0",
+            "checkout",
+            "--quiet",
+            "--force",
+            "--detach",
+            part.commit,
+            "--",
+        )
     except GitError as error:
         if "unable to read" not in error.stderr and "invalid object" not in error.stderr:
             raise
         raise BadInput(f"repo: files of {part.commit[:10]} are missing ({error.cause}); {MISSING_ADVICE}") from None
     # A checkout can leave files out and still exit 0.
-    if missing := git(folder, "ls-files", "-z", "--deleted").split("\0")[:-1]:
+    if missing := _git(part, folder, own, "ls-files", "-z", "--deleted").split("\0")[:-1]:
         names = ", ".join(missing[:3]) + (", …" if missing[3:] else "")
         raise BadInput(f"repo: files of {part.commit[:10]} are missing ({names}); {MISSING_ADVICE}")
-    _fill_in_lfs(part, folder)
-    # Git reads every file that is as new as its index, in case it has changed since. A build's `git status` would then
-    # seem to need them all.
-    os.utime(git_dir / "index", (later := time.time() + 1, later))
+    if b".gitattributes\0" in (own / "index").read_bytes():  # without one, no file can be in LFS
+        _fill_in_lfs(part, folder, own)
+    _trust_times(own)
 
 
-def _fill_in_lfs(part: Part, folder: Path) -> None:
-    listed = git(folder, "ls-files", "-z", "--", ":(attr:filter=lfs)").split("\0")[:-1]
+def _trust_times(own: Path) -> None:
+    """Git reads every file that is as new as its index, and a build's `git status` would then seem to need them all."""
+    os.utime(own / "index", (later := time.time() + 1, later))
+
+
+def _fill_in_lfs(part: Part, folder: Path, own: Path) -> None:
+    listed = _git(part, folder, own, "ls-files", "-z", "--", ":(attr:filter=lfs)").split("\0")[:-1]
     pointers = {name: oid for name in listed if (oid := _lfs_oid(folder / name))}
     if not pointers:
         return

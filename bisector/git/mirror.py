@@ -59,6 +59,11 @@ class Mirror(ABC):
             self.path.touch()
             self._update()
 
+    def refreshed_at(self) -> int:
+        """When its refs last changed, at the latest, in nanoseconds."""
+        signs = (self.path / name for name in ("packed-refs", "FETCH_HEAD"))
+        return max((path.stat().st_mtime_ns for path in signs if path.exists()), default=0)
+
     def ensure(self, sha: str) -> bool:
         """Get a commit that was resolved earlier, perhaps on another machine. False if the repository lacks it."""
         if self.path.exists() and self._parse(sha):

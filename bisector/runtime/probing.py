@@ -10,7 +10,9 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from bisector import builds
+from bisector.builds.variables import run_scripts
 from bisector.capture import CANNOT_RUN, Capture
+from bisector.digest import digest
 from bisector.errors import BisectorError, Interrupted
 from bisector.git import Mirrors
 from bisector.investigation.shortcuts import unread_fact
@@ -23,8 +25,11 @@ from bisector.runtime.host import Host
 from bisector.spaces import LayoutContext, Target, space_kind
 from bisector.spec import parse_spec
 from bisector.store import jobs, journal, leases
+from bisector.store.costs import SOURCE_BUILDS
 from bisector.store.leases import Lease
 from bisector.store.tables import Build, Job, Probe
+
+VERIFIED = (MAIN, "inner", "source", SOURCE_BUILDS, "symptoms")  # the searches that rebuild what they name
 
 
 def run_probe(worker: Host, lease: Lease, heartbeat: Heartbeat) -> None:
@@ -63,7 +68,9 @@ class _RunProbe:
             opened = []
             for target in self.targets if self.probe.seeds else ():
                 with self.worker.devices(self.job, "build", self.watch.stop) as gpus:
+                    ends = self._supplies_of_ends(target, gpus)
                     opened.append(build := self._open(target, stack, self.watch, gpus))
+                    build.hide_stand_ins(ends)
                 self._record_build(target, build)
                 if build.failure:
                     self.ahead = []
@@ -113,9 +120,47 @@ class _RunProbe:
         context = LayoutContext(
             spec, by, worker.settings, Mirrors(home, by, watch.stop), self.prepared["patches"], watch
         )
-        refuted_by = self.probe.target.get("refuted", {}).get(target.build_key, ())
-        builder = builds.Builder(home, job, target.build_key if target.rebuild else "", refuted_by)
-        return stack.enter_context(builder.build(kind.lay_out(target, context), watch, gpus))
+        layout, refuted_by = (
+            kind.lay_out(target, context),
+            self.probe.target.get("refuted", {}).get(target.build_key, ()),
+        )
+        # What the ends show is believed before anything is verified, so neither goes on from another's build.
+        is_end = any(target.build_key == end.build_key for end in target.at_the_ends())
+        builder = builds.Builder(home, job, "", refuted_by, incremental=not is_end)
+        if target.rebuild:
+            builder = builds.Builder(home, job, f"{self.job.id} {target.build_key}")
+        elif not self._may_be_warm(target):
+            builder = builds.Builder(home, job, target.build_key, refuted_by)
+        return stack.enter_context(builder.build(layout, watch, gpus))
+
+    def _may_be_warm(self, target: Target) -> bool:
+        """Only where verification will follow, or where a search has run this very build already."""
+        if not self.spec.verify:
+            return False
+        if served_by(self.probe.search) in VERIFIED:
+            return True
+        with self.worker.db.read() as session:
+            made = journal.builds(session, self.job.id)
+        return any(one.build_key == target.build_key and served_by(one.search) in VERIFIED for one in made)
+
+    def _supplies_of_ends(self, target: Target, gpus: Sequence[str]) -> list[builds.Supplies]:
+        """The engine's programs, as the ends have them. Scripts that set no search path find no checkout's by name."""
+        scripts = "\n".join(run_scripts(self.spec, lambda path: None))
+        if not (self.spec.space.installs or target.space == "source" or "PATH" in scripts):
+            return []
+        supplies: list[builds.Supplies | None] = []
+        for end in target.at_the_ends():
+            with self.worker.db.read() as session:
+                known = journal.fact(session, self.job.id, key := f"supplies/{digest(end.tree_key, end.artifact)}")
+            if known or end.build_key == target.build_key:
+                supplies.append(known.value if known else None)
+                continue
+            with ExitStack() as stack:
+                self._record_build(end, build := self._open(end, stack, self.watch, gpus))
+            supplies.append(build.supplies)
+            with leases.fenced(self.worker.db, self.lease) as (session, job, _):
+                journal.add_facts(session, job.id, {key: (build.supplies, False)})
+        return list(filter(None, supplies))
 
     def _run(self, opened: list[builds.Build]) -> None:
         seeds, count = self.probe.seeds, len(opened)

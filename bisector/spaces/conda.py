@@ -1,5 +1,6 @@
 """The versions of a conda package, each in an environment of its own."""
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from bisector.builds import Layout
 from bisector.documents import Culprit
 from bisector.engines.recipes import needs_gpu
 from bisector.errors import BadInput
+from bisector.execution.folders import read_inside
 from bisector.spaces.base import Origin, Space
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import spelled
@@ -29,6 +31,7 @@ from bisector.spec.values import Word
 PACKAGE = re.compile(r"(?:(?P<channel>\w[\w.-]*|(?:/|file://|https?://)\S+)::)?(?P<name>\w[\w.-]*)", re.ASCII)
 # The words in a build string that say what it computes on.
 GPU_BUILDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan", "metal": "mps"}
+MAX_RECORD = 64 << 20  # bytes in the list of a package's files
 
 
 class CondaVersions(PublishedSpace):
@@ -126,9 +129,19 @@ class Conda(PublishedKind):
             )
 
         def variables(slot: Path, seen_as: Path, env: Mapping[str, str]) -> Mapping[str, str]:
-            return {"CONDA_PREFIX": str(seen_as / "env"), "PATH": f"{seen_as / 'env/bin'}{os.pathsep}{env['PATH']}"}
+            path = f"{seen_as / 'env/bin'}{os.pathsep}{env['PATH']}"
+            # Unlike a virtual environment's, conda's Python puts the user's own site-packages before its own.
+            return {"CONDA_PREFIX": str(seen_as / "env"), "PATH": path, "PYTHONNOUSERSITE": "1"}
 
-        return replace(layout, populate=populate, variables=variables, python=False, date=None)
+        def own_files(slot: Path) -> set[str]:
+            name = artifact["spec"].split()[0]
+            names = [path.name for path in slot.glob(f"env/conda-meta/{name}-*.json")]
+            records = [
+                read_inside(slot, f"env/conda-meta/{one}", MAX_RECORD) for one in names if one.rsplit("-", 2)[0] == name
+            ]
+            return {f"env/{path}" for record in records for path in json.loads(record or "{}").get("files", ())}
+
+        return replace(layout, populate=populate, variables=variables, own_files=own_files, python=False, date=None)
 
 
 SPACE = Conda()

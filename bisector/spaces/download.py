@@ -157,7 +157,7 @@ class Download(PublishedKind):
             layout.populate(tree)
             checked_out = set(find_programs(tree))
             _ahead.give_way_to(asset)
-            with fetched(fetcher, asset) as file:
+            with fetched(fetcher, asset, afresh=bool(target.rebuild)) as file:
                 if target.upcoming:
                     _ahead.start(fetcher, target.upcoming)
                 name = re.sub(r"\.(gz|xz|zst|bz2)$", "", file_name(asset["url"]))

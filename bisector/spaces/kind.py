@@ -92,7 +92,7 @@ class SpaceKind(SpaceDefinition, ABC):
         return Layout(
             key=digest(target.tree_key, target.artifact, spec.sparse, patches),
             candidate=target.candidate,
-            populate=checkout.LoneCheckout(parts[0], spec.sparse) if len(parts) == 1 and not patches else populate,
+            populate=checkout.GitCheckout(parts, spec.sparse) if parts and not patches else populate,
             date=date,
             build_env=target.build_env,
             run_env=target.run_env,

@@ -34,7 +34,7 @@ class ReleaseSpace(Space):
     package: str
     good: str | None
     bad: str | None
-    place: Callable[[str, Sequence[str]], Target]  # takes a release, and the ends
+    place: Callable[[str], Target]
     versions: Sequence[str] = ()  # in place of the index's own list
     source: Source | None = None
     mirror: Callable[[], Mirror] | None = None  # of `source`
@@ -59,8 +59,11 @@ class ReleaseSpace(Space):
         return Ends(good=good, bad=bad)
 
     def target(self, candidate: str) -> Target:
+        if not (target := self.place(candidate)).artifact:  # a pin in a checkout
+            return target
         ends = self.memory.cached(f"ends/{self.package}/{self.good}/{self.bad}", self.ends)
-        return self.place(candidate, [*ends.good, ends.bad])
+        marks = [{"candidate": end, "artifact": self.place(end).artifact} for end in (*ends.good, ends.bad)]
+        return replace(target, ends=marks)
 
     def describe(self, candidates: Sequence[str]) -> list[Culprit]:
         releases = self._releases()
@@ -204,9 +207,8 @@ class Releases(PublishedKind):
         package, wanted, at = Fields.of(spec).package or "", Wanted.of(spec), context.commits.bad or None
         mirror = partial(source_mirror, context, wanted.source.repo) if wanted.source else None
 
-        def place(version: str, ends: Sequence[str]) -> Target:
-            marks = [{"candidate": end, "artifact": f"{package}=={end}"} for end in ends]
-            return context.set(Target(version, at, space=self.name, artifact=f"{package}=={version}", ends=marks))
+        def place(version: str) -> Target:
+            return context.set(Target(version, at, space=self.name, artifact=f"{package}=={version}"))
 
         return ReleaseSpace(
             context.memory,

@@ -48,7 +48,7 @@ def test_a_search_passes_over_missing_downloads_and_goes_on_to_the_commit(tmp_pa
     assert "passed over: b108" in notes(document)["passed_over"]
     assert [commit.id for commit in result.between.commits] == shas[5:13]
     assert result.triggers == {"MODE": ["fast"]}
-    assert len(server.gets("/b112.tar.gz")) == 1  # though it was unpacked again, to verify the answer
+    assert len(server.gets("/b112.tar.gz")) == 2  # with no digest to check, it is fetched again to verify the answer
 
 
 def test_a_break_that_later_versions_healed_is_not_the_answer(server):

@@ -49,8 +49,15 @@ def test_planted_links_are_never_written_through(either, tmp_path):
 def test_runs_at_the_same_time_do_not_share_a_tree(either):
     repro = """echo $BISECT_SEED >> a; touch "$BISECT_CACHE/$BISECT_SEED"
     until [ $(ls "$BISECT_CACHE" | wc -l) = 3 ]; do sleep 0.05; done; cat a"""
-    with either.builder(repro=repro).build(layout(TREE), Watch()) as build, ThreadPoolExecutor() as pool:
-        outputs = list(pool.map(lambda seed: build.run(seed, lambda: 60, Watch()).stdout, (4, 5, 6)))
+    builder = either.builder(repro=repro, build="true")
+
+    def run(seed):
+        with builder.build(layout(TREE), Watch()) as build:
+            return build.fresh, build.run(seed, lambda: 60, Watch()).stdout
+
+    with ThreadPoolExecutor() as pool:
+        fresh, outputs = map(list, zip(*pool.map(run, (4, 5, 6)), strict=True))
+    assert sum(fresh) == 1
     assert outputs == ["14\n", "15\n", "16\n"]
 
 
@@ -186,13 +193,13 @@ def test_old_builds_are_evicted_but_never_one_in_use(plain, monkeypatch):
 def test_tidy_removes_half_built_trees_and_caches_over_the_limit(plain, monkeypatch):
     plain.builds(build='mkdir -p "$UV_CACHE_DIR"; echo x > "$UV_CACHE_DIR/x"')
     [finished] = (plain.home / "builds").iterdir()
-    for half in (finished / "dead", plain.home / "builds/other/dead"):
+    for half in (finished / "made/dead", plain.home / "builds/other/made/dead"):
         (half / "0/tree").mkdir(parents=True)
     monkeypatch.setenv("BISECTOR_CACHE_GB", "0")
     tidy(plain.home)
     assert not list(plain.home.rglob("dead"))
     assert not list(plain.home.glob("caches/*"))
-    assert list(finished.glob("*/record.json"))
+    assert list(finished.glob("made/*/record.json"))
 
 
 @pytest.mark.parametrize("build", ["make", "cmake -B b && cmake --build b && cp b/e e"])

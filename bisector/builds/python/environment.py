@@ -59,7 +59,10 @@ def _scripts(spec: JobSpec, layout: Layout) -> str:
 
 
 class PythonEnvironment:
-    def __init__(self, job: Job, layout: Layout, recipe: Recipe, index: IndexSettings, steps: Steps) -> None:
+    def __init__(
+        self, job: Job, layout: Layout, recipe: Recipe, index: IndexSettings, steps: Steps, *, clean: bool
+    ) -> None:
+        self._clean = clean
         self._scripts, self._steps, self._index = _scripts(job.spec, layout), steps, index
         self._inherits = job.inherit_env and not _asked_for(job.spec, layout, recipe)
         self._package = Requirement(layout.requirement) if layout.requirement else None
@@ -87,12 +90,27 @@ class PythonEnvironment:
             write_inside(workspace.folder, f"env/bin/{name}", PIP)
         if re.search(r"(?<!uv )\bpip3?\b", self._scripts):
             self._install_pip()
-        if self._package and self._has_build_variables:
-            # uv would reuse a wheel that it built from this source under other values of the variables.
-            self._install(["--no-cache", "--no-deps", str(self._package)])
-        if wanted := [*project, *map(str, self._wanted)]:
-            with beside(cache, workspace.folder) if workspace.runner.confined else contextlib.nullcontext():
-                self._install(wanted)
+        with beside(cache, workspace.folder) if workspace.runner.confined else contextlib.nullcontext():
+            if self._package:
+                self._install_package(self._package)
+            if wanted := [*project, *map(str, self._wanted)]:
+                self._install([*wanted, *([f"--refresh-package={self._package.name}"] if self._package else [])])
+
+    def _install_package(self, package: Requirement) -> None:
+        """As it is published now. uv would reuse a wheel that it once built from the source, under any variables."""
+        if self._clean or self._has_build_variables:
+            ready_made = [
+                *self._installer(),
+                "--no-deps",
+                f"--refresh-package={package.name}",
+                "--no-build",
+                str(package),
+            ]
+            if self._steps.attempt("setup", ready_made, quiet=True)[0].exit_code != 0:
+                self._install(["--no-cache", "--no-deps", str(package)])
+
+    def _installer(self) -> list[str]:
+        return [self._uv, "pip", "install", *([] if self._index.urls else ["--no-index"])]
 
     def keep_package(self) -> None:
         """Put the searched release back, in case a script installed another."""
@@ -117,7 +135,7 @@ class PythonEnvironment:
         self._steps.attempt("setup", [self._uv, "pip", "install", "--quiet", str(next(shipped, "pip"))])
 
     def _install(self, wanted: list[str]) -> None:
-        argv = [self._uv, "pip", "install", *([] if self._index.urls else ["--no-index"]), *wanted]
+        argv = [*self._installer(), *wanted]
         if self._package:
             write_inside(self._steps.workspace.folder, "override.txt", str(self._package))
             argv.append("--overrides=../override.txt")

@@ -92,7 +92,7 @@ class LlamaCpp(Recipe):
     def build(self, spec: JobSpec, tree: Tree) -> str | None:
         if spec.space.installs:
             return None
-        return build_script(tree, SERVER if _serves(spec) else CLI, _backend(spec), keep_objects=bool(spec.build))
+        return build_script(tree, SERVER if _serves(spec) else CLI, _backend(spec))
 
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
         backend = _backend(spec)

@@ -50,9 +50,9 @@ fi
 """
 
 
-def build_script(tree: Tree, program: Program, backend: str, *, keep_objects: bool) -> str:
+def build_script(tree: Tree, program: Program, backend: str) -> str:
     # CMake spans nearly all of the history, and a change of tool within a range could be taken for the bug.
-    cmake = _with_cmake(tree, program, backend, keep_objects=keep_objects)
+    cmake = _with_cmake(tree, program, backend)
     make = _with_make(tree, program, backend)
     if not (cmake or make):
         raise Unbuildable(f"this commit has no llama.cpp program named {' or '.join(program.targets)}")
@@ -67,7 +67,7 @@ def _first_match(names: tuple[str, ...], pattern: str, text: str) -> str | None:
     return next((name for name in names if re.search(pattern.format(name), text, re.MULTILINE)), None)
 
 
-def _with_cmake(tree: Tree, program: Program, backend: str, *, keep_objects: bool) -> str | None:
+def _with_cmake(tree: Tree, program: Program, backend: str) -> str | None:
     listing = next(filter(None, (tree.read(f"{folder}/CMakeLists.txt") for folder in program.folders)), "")
     if not (target := _first_match(program.targets, r"(set\s*\(\s*TARGET\s+|add_executable\s*\(\s*){}[\s)]", listing)):
         return None
@@ -86,8 +86,7 @@ def _with_cmake(tree: Tree, program: Program, backend: str, *, keep_objects: boo
         f"cmake -S . -B .llama/build {defines} $CMAKE_ARGS",
         _require_gpu_sources(backend, "cat .llama/build/compile_commands.json"),
         f'cmake --build .llama/build --target {target} -j "$jobs"',
-        f"ln -s build/bin/{target} .llama/{program.name}",
-        "" if keep_objects else "find .llama/build -mindepth 1 -maxdepth 1 ! -name bin -exec rm -rf {} +",
+        f"ln -sf build/bin/{target} .llama/{program.name}",
     ]
     return "\n".join(filter(None, lines))
 
@@ -105,7 +104,7 @@ def _with_make(tree: Tree, program: Program, backend: str) -> str | None:
     lines = [
         _require_gpu_sources(backend, f"{make} -n"),
         f'{make} -j "$jobs"',
-        f"ln -s ../{target} .llama/{program.name}",
+        f"ln -sf ../{target} .llama/{program.name}",
     ]
     return "\n".join(filter(None, lines))
 
