@@ -72,7 +72,7 @@ def make_build(
     for name in ("setup", "build", "tree/.bisector-setup", "tree/.bisector-build"):
         remove(make_inside(slot.path, os.path.dirname(name)) / os.path.basename(name))
     uses_cache = "BISECT_CACHE" in words or environment.job_cache.stat().st_mtime_ns != cache_before
-    if builds(spec) and spec.repo and not (base or environment.clean):
+    if builds(spec) and spec.repo and not base:
         record_unread(snapshot.folder, tree.root, paths)
     size += slot.take(snapshot)
     record = Record(

@@ -18,7 +18,7 @@ CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_
 
 def tool_paths(env: Mapping[str, str]) -> list[Path]:
     """`env` must be the worker's own: a job that could add to it could read any folder."""
-    paths = [*CLIENT_PATHS, Path(find_uv_bin()), *_installation(Path(sys.base_prefix) / "bin")]
+    paths = [*CLIENT_PATHS, Path(find_uv_bin()).resolve(), *_installation(Path(sys.base_prefix) / "bin")]
     for folder in _folders(env["PATH"]):
         paths += _installation(folder)
         if os.path.islink(python := folder / "python3"):  # a virtual environment's interpreter lies elsewhere

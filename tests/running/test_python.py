@@ -117,7 +117,7 @@ def test_the_date_is_lifted_only_where_a_pinned_requirement_needs_it(plain, date
     builder = plain.builder(requirements=["modern==1.0", "other"], index=dated, repro=versions("kernel", "other"))
     with builder.build(layout(date=JUNE), Watch()) as build:
         assert build.run(1, lambda: 60, Watch()).stdout == "3.0 1.0\n"
-        assert build.notes == ("No release of kernel from a candidate's date would do, so a newer one was used.",)
+        assert build.notes == ["No release of kernel from a candidate's date would do, so a newer one was used."]
 
 
 def test_an_index_without_dates_has_no_cut_off(either, undated):
@@ -152,7 +152,7 @@ def test_the_searched_release_overrides_every_pin(either, undated):
     fields = {"requirements": ["engine"], "setup": "uv pip install kernel==3.0", "index": undated.as_uri()}
     with either.builder(**fields, repro=versions("kernel")).build(layout(package="kernel==2.0"), Watch()) as build:
         assert build.run(1, lambda: 60, Watch()).stdout == "2.0\n"
-        assert build.notes == ("engine requires kernel==1.0; the search installed kernel==2.0 all the same.",)
+        assert build.notes == ["engine requires kernel==1.0; the search installed kernel==2.0 all the same."]
 
 
 def test_candidates_share_large_files_but_not_a_runs_edits(either, undated):

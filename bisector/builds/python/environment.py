@@ -75,7 +75,7 @@ class PythonEnvironment:
         self._wanted = [*self._requirements, *filter(None, [self._package])]
         fixed = [each.name for each in self._wanted if self._package or _pinned(each)]
         self._cutoff = Cutoff(layout.date, fixed, Index(job.spec, Submitter(job.trust, job.admin)))
-        self._uv, self._has_build_variables = find_uv_bin(), bool(layout.build_env)
+        self._uv, self._has_build_variables = os.path.realpath(find_uv_bin()), bool(layout.build_env)
 
     def create(self, project: Sequence[str], cache: Path) -> None:
         """`project` holds the recipe's arguments for `uv pip install`."""
