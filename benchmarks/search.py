@@ -13,7 +13,7 @@ git-bayesect comes from PyPI.
 import argparse
 import random
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -39,6 +39,7 @@ class Result:
     runs: int
     wall: float | None = None
     further: tuple[int, ...] = ()
+    provisional: dict[int, int] = field(default_factory=dict)  # each such answer, and the runs before it
 
     @property
     def cost(self):
@@ -52,7 +53,7 @@ def bisector(culprit, before, after, rng, **options):
 def simulate(world):
     answer = world.search()
     runs = sum(run.verdict != "unbuilt" for run in world.runs) if not world.measure else world.count
-    return Result(answer.conclusion.culprit, world.builds, runs, world.clock, answer.further)
+    return Result(answer.conclusion.culprit, world.builds, runs, world.clock, answer.further, world.provisional)
 
 
 def bisection(culprit, before, after, rng, repeats):
@@ -82,6 +83,15 @@ def bayesect(culprit, before, after, rng):
     return Result(None, len(built), MOST_RUNS)
 
 
+def provisional_cells(results):
+    """The runs before the first provisional answer, and the share of such answers that the final one does not name."""
+    given = [(node, result) for result in results for node in result.provisional]
+    if not given:
+        return ["-", "-"]
+    first = fmean(min(result.provisional.values()) for result in results if result.provisional)
+    return [f"{first:.1f}", f"{fmean(node not in (result.culprit, *result.further) for node, result in given):.1%}"]
+
+
 def row(name, method, rates, trials, seed):
     before, after = map(float, rates.split("/"))
     results, right = [], 0
@@ -101,6 +111,7 @@ def row(name, method, rates, trials, seed):
         f"{fmean(result.runs for result in results):.1f}",
         f"{fmean(result.cost for result in results):.1f}",
         f"{fmean(result.wall or result.cost for result in results):.1f}",
+        *provisional_cells(results),
     ]
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -227,7 +238,8 @@ def trouble_row(name, trials, seed, **options):
         right += named == culprits
         wrong += not set(named) <= set(culprits)
     means = [f"{fmean(getattr(result, part) for result in results):.1f}" for part in ("builds", "runs", "cost")]
-    print("|", " | ".join([name, f"{right / trials:.1%}", f"{wrong / trials:.1%}", *means]), "|", flush=True)
+    cells = [name, f"{right / trials:.1%}", f"{wrong / trials:.1%}", *means, *provisional_cells(results)]
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():
@@ -243,8 +255,10 @@ def main():
     args = parser.parse_args()
     options = {"slots": args.slots, "verify": not args.no_verify}
     if args.troubles is not None:
-        print("| trouble | right answer | names a wrong commit | builds | runs | cost |")
-        print("| --- | --- | --- | --- | --- | --- |")
+        print(
+            "| trouble | right answer | names a wrong commit | builds | runs | cost | runs to provisional | withdrawn |"
+        )
+        print("| --- " * 8 + "|")
         for name in args.troubles or TROUBLES:
             trouble_row(name, args.trials, args.seed, **options)
         return
@@ -254,8 +268,9 @@ def main():
         "bisect-10x": partial(bisection, repeats=10),
         "bisect": partial(bisection, repeats=1),
     }
-    print("| fails before / after | method | names one | of those, right | builds | runs | cost | wall time |")
-    print("| --- | --- | --- | --- | --- | --- | --- | --- |")
+    heads = "fails before / after | method | names one | of those, right | builds | runs | cost | wall time"
+    print(f"| {heads} | runs to provisional | withdrawn |")
+    print("| --- " * 10 + "|")
     for rates in args.rates:
         for name in args.methods:
             row(name, methods[name], rates, args.trials, args.seed)

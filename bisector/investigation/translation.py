@@ -100,7 +100,7 @@ class Translation:
         step, old = self.step, self.step.set_aside
         # A finding that is settled is shown with its oracle, which must go on learning from the same runs.
         runs = sorted(number for number in evidence.set_aside if number > step.settled_until)
-        refuted = {build: self.target(build) for build in evidence.refuted if not build.rebuild}
+        refuted = {build: self.target(build) for build in evidence.distrusted if not build.rebuild}
         rebuilds = old.rebuilds | {one.key: evidence.build(*build[:2]).rebuild for build, one in refuted.items()}
         if (runs, rebuilds) == (old.runs.get(self.name, []), old.rebuilds):
             return False

@@ -51,7 +51,8 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
         names = ", ".join(dict.fromkeys(_name(search, build.node) for build in evidence.refuted))
         message = (
             f"A build of {names} behaved differently from one made in a fresh tree with no caches, so it "
-            "was thrown away with its runs. Either a build came out broken, or a cache or a build folder goes stale."
+            "was thrown away with its runs, as were all that shared its tree or cache. "
+            "Either a build came out broken, or a cache or a build folder goes stale."
         )
         yield Note(code="build_refuted", message=message)
     if answer.healed is not None and answer.conclusion.boundary:

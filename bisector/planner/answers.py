@@ -13,7 +13,6 @@ from bisector.planner.records import Conclusion, Floats, Next, Probe, Suspects
 
 SHOWN_SUSPECTS = 5
 KEPT_SUSPECTS = 20  # in an answer with no culprit
-PLAUSIBLE = 0.9  # "candidates left" counts the likeliest groups that hold this much
 CONFIRMING_HALVINGS = 4  # confirmation takes about as many runs as this many halvings
 
 
@@ -23,16 +22,26 @@ def runs_per_halving(step: float) -> float:
 
 
 def progress(known: Knowledge, probes: Sequence[Probe], cancel: tuple[int, ...] = ()) -> Next:
-    belief, state = known.belief, known.state
-    posterior = belief.posterior()
-    order = np.argsort(-belief.probability)
-    likeliest = order[: np.searchsorted(np.cumsum(belief.probability[order]), PLAUSIBLE) + 1]
+    belief = known.belief
     halvings = float(belief.probability @ np.log2(belief.partition.count) - rates.x_log_x(belief.probability).sum())
+    return _next(known, probes, cancel, belief.posterior(), halvings, runs_per_halving(belief.step))
+
+
+def halving_progress(known: Knowledge, group: int, probes: Sequence[Probe], cancel: tuple[int, ...]) -> Next:
+    partition = known.belief.partition
+    posterior = partition.spread(np.eye(len(partition.count))[group])[known.scope.ancestry.position]
+    return replace(_next(known, probes, cancel, posterior, math.log2(partition.count[group]), 1), stage="halving")
+
+
+def _next(
+    known: Knowledge, probes: Sequence[Probe], cancel: tuple[int, ...], posterior: Floats, halvings: float, runs: float
+) -> Next:
+    """`runs` are those that one halving takes. What is left is counted as so many equally likely candidates."""
+    state = known.state
     builds = halvings + sum(node not in state.built for node in (*known.old, known.graph.new))
-    runs = (halvings + CONFIRMING_HALVINGS) * runs_per_halving(belief.step)
-    seconds = (builds * state.costs.build + runs * state.costs.run) / math.log2(max(state.slots, 1) + 1)
-    remaining = int(belief.partition.count[likeliest].sum())
-    return Next(tuple(probes), cancel, _top(posterior, SHOWN_SUSPECTS), remaining, seconds, posterior)
+    work = builds * state.costs.build + (halvings + CONFIRMING_HALVINGS) * runs * state.costs.run
+    seconds = work / math.log2(max(state.slots, 1) + 1)
+    return Next(tuple(probes), cancel, _top(posterior, SHOWN_SUSPECTS), round(2**halvings), seconds, posterior)
 
 
 def blame(known: Knowledge, confirmed: Confirmed) -> Conclusion:

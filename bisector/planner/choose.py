@@ -75,7 +75,7 @@ def choose(known: Knowledge, decided: bool) -> tuple[list[Probe], tuple[int, ...
     return probes, tuple(stale)
 
 
-def _with_pending(known: Knowledge, running: Sequence[Probe]) -> Belief:
+def with_pending(known: Knowledge, running: Sequence[Probe]) -> Belief:
     """The same belief, with its groups also divided by the commits that are about to be tested."""
     belief = known.belief
     pending = {probe.node: Tally() for probe in running if probe.node not in belief.tallies and known.tells(probe.node)}
@@ -84,7 +84,7 @@ def _with_pending(known: Knowledge, running: Sequence[Probe]) -> Belief:
 
 def _pointless_builds(known: Knowledge) -> list[int]:
     in_flight = known.state.in_flight
-    belief = _with_pending(known, in_flight)
+    belief = with_pending(known, in_flight)
     if belief is known.belief:
         return []
     fails = dict(zip(belief.nodes, (belief.probability @ belief.fails).tolist(), strict=True))
@@ -104,7 +104,7 @@ class _Option:
 
 def _best_probe(known: Knowledge, running: Sequence[Probe], may_build: bool, decided: bool) -> Probe | None:
     state = known.state
-    belief = _with_pending(known, running)
+    belief = with_pending(known, running)
     run_seconds = STEP_SECONDS + state.costs.start + rates.BATCHES * max(state.costs.run, 1e-3)
     # Even a free build has a price that rises once plain bisection would have finished: a job's builds are limited.
     build_seconds = BUILD_MARKUP * max(state.costs.build, known.detours * state.costs.run)
@@ -133,7 +133,7 @@ def _fresh(known: Knowledge, belief: Belief, running: Sequence[Probe], may_build
         if (split := best_split(known, belief, group)) and (not running or probability * split.bits >= WORTH_A_SLOT):
             options.append((split.node, probability * split.bits * belief.fresh_bits(group)))
     if retries := [node for node in sorted(known.gaps.doubtful) if node not in belief.tallies and known.tells(node)]:
-        widened = _with_pending(known, [Probe(node, 1) for node in retries])
+        widened = with_pending(known, [Probe(node, 1) for node in retries])
         bits = dict(zip(widened.nodes, widened.rerun_bits(), strict=True))
         options += [(node, known.gaps.retry_chance(node) * bits[node]) for node in retries]
     return [option for option in options if may_build or option[0] in known.state.built]

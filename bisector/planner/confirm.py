@@ -34,7 +34,7 @@ class Confirmed:
 
 def confidence_in_best(known: Knowledge) -> float:
     belief = known.belief
-    return 1 - DOUBT_MARKUP * (1 - float(belief.probability[belief.best]))
+    return max(1 - DOUBT_MARKUP * (1 - float(belief.probability[belief.best])), 0.01)
 
 
 def evidence_needed(confidence: float) -> float:

@@ -13,16 +13,26 @@ LIKELY_CHANGE = 0.9
 # A bad ref that never fails gets a minute of runs, within these limits. At 95% they rule out rates of 10% and 2%.
 PATIENCE_SECONDS = 60
 FEWEST_RUNS, MOST_RUNS = 29, 149
+# Slow runs stop sooner than that: at this many, which rule out one failure in four, once this much time has gone.
+FEWEST_SLOW_RUNS, LONGEST_WAIT_SECONDS = 10, 120
 # Two rates that this many runs cannot tell apart are too close to search between.
 MOST_COMPARED = 800
 SLOW_RUN_SECONDS = 20
+BATCHED_SECONDS = 2  # longer runs are ordered one at a time, so that none is made after the wait is over
 
 
 def patience(state: State) -> int:
     """How many passes in a row show that the bad ref does not fail."""
     if state.min_failure_rate:
         return next(runs for runs in count(1) if fails_too_rarely(Tally(good=runs), state))
+    if is_out_of_patience(state):
+        return FEWEST_SLOW_RUNS
     return int(min(max(PATIENCE_SECONDS / max(state.costs.run, 1e-3), FEWEST_RUNS), MOST_RUNS))
+
+
+def is_out_of_patience(state: State) -> bool:
+    slow = FEWEST_RUNS * state.costs.run > PATIENCE_SECONDS
+    return slow and state.seconds_run >= LONGEST_WAIT_SECONDS and not state.min_failure_rate
 
 
 def fails_too_rarely(tally: Tally, state: State) -> bool:
@@ -67,7 +77,7 @@ def check_change(known: Knowledge) -> Need | Conclusion | None:
         return Conclusion("reversed", confidence=ends.reversed)
     if not failing.bad and (not passing.bad or ends.reversed < 0.5):
         if (missing := patience(state) - failing.runs) > 0:
-            return Need([Probe(bad, min(missing, grown_batch(failing)))])
+            return Need([Probe(bad, 1 if state.costs.run > BATCHED_SECONDS else min(missing, grown_batch(failing)))])
         return Conclusion("not_reproduced", confidence=1 - ends.change)
     # Whether the good ref fails as much or even more matters little, unless the bad ref may really work.
     if at_limit or (ends.change < doubt and ends.reversed < 0.1):

@@ -15,6 +15,7 @@ Bools = NDArray[np.bool_]
 
 Outcome = Literal["found", "range", "not_reproduced", "already_bad", "reversed", "untestable", "inconclusive"]
 Reason = Literal["", "base_is_bad", "budget", "no_single_change", "creep", "scatter", "machine", "drift", "rebuild"]
+Stage = Literal["ends", "halving", "weighing"]
 TrialOutcome = Literal["passes", "fails", "untestable"]
 Suspects = tuple[tuple[int, float], ...]
 
@@ -90,6 +91,7 @@ class State:
     exhausted: bool = False
     builds_left: int | None = None
     min_failure_rate: float | None = None  # a bad ref that fails less often than this does not show the bug
+    seconds_run: float = 0.0  # what all runs so far have taken
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class Next:
     remaining: int
     seconds_left: float
     posterior: Floats = field(repr=False, compare=False)
+    stage: Stage = "weighing"
+    likely: int | None = None  # the culprit, as far as a few runs can tell
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
-"""The search, stage by stage: endpoints, narrowing, confirmation."""
+"""The search, stage by stage: endpoints, plain halving or else narrowing by probabilities, confirmation."""
+
+from dataclasses import replace
 
 from bisector.planner import answers, endpoints
 from bisector.planner.choose import best_split, choose, fill_slots
 from bisector.planner.confirm import Confirmed, confidence_in_best, confirm
+from bisector.planner.halving import halve
 from bisector.planner.knowledge import Knowledge
-from bisector.planner.records import Conclusion, Graph, Need, Next, State
+from bisector.planner.records import Conclusion, Graph, Need, Next, Stage, State
 from bisector.planner.scope import Scope
 
 # A search that has taken this many times the runs that its rates call for is chasing something else.
@@ -26,9 +29,12 @@ def plan_within(graph: Graph, scope: Scope, state: State, *, confirm_directly: b
     if not 0 < state.confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, not {state.confidence}")
     known = Knowledge(graph, scope, state)
-    step = endpoints.first_runs(known) or endpoints.check_anchors(known) or endpoints.check_change(known)
-    if step:
-        return _answer(known, step)
+    if step := endpoints.first_runs(known) or endpoints.check_anchors(known):
+        return _answer(known, step, "ends")
+    if result := _quickly(known, confirm_directly):
+        return result
+    if step := endpoints.check_change(known):
+        return _answer(known, step, "ends")
     if known.belief.fits:
         return _narrow(known, confirm_directly)
     later = _latest_change(known)
@@ -37,10 +43,22 @@ def plan_within(graph: Graph, scope: Scope, state: State, *, confirm_directly: b
     step = endpoints.check_change(later)
     if isinstance(step, Conclusion):
         return _answer(known, _NO_SINGLE_CHANGE)
-    result = _answer(later, step) if step else _narrow(later, confirm_directly)
+    result = _answer(later, step) if step else _quickly(later, confirm_directly) or _narrow(later, confirm_directly)
     if isinstance(result, Next) and _runs(known) > MISFIT_RUNS:
         return _answer(known, _NO_SINGLE_CHANGE)
     return result
+
+
+def _quickly(known: Knowledge, confirm_directly: bool) -> Next | Conclusion | None:
+    """While the bug has always shown. The one test that verification makes on new runs then supplies the confidence."""
+    if not (halving := halve(known)):
+        return None
+    if halving.likely is None:
+        return answers.halving_progress(known, halving.group, halving.probes, halving.cancel)
+    if not confirm_directly and isinstance(confirmed := confirm(known, directly=False), Confirmed):
+        return answers.blame(known, confirmed)
+    result = _narrow(known, confirm_directly)
+    return replace(result, likely=halving.likely) if isinstance(result, Next) else result
 
 
 def _narrow(known: Knowledge, confirm_directly: bool) -> Next | Conclusion:
@@ -88,11 +106,11 @@ def _runs(known: Knowledge) -> int:
     return sum(tally.runs for tally in known.state.tallies.values()) - min(on_endpoints, endpoints.MOST_COMPARED)
 
 
-def _answer(known: Knowledge, step: Need | Conclusion) -> Next | Conclusion:
+def _answer(known: Knowledge, step: Need | Conclusion, stage: Stage = "weighing") -> Next | Conclusion:
     state = known.state
     if isinstance(step, Need):
         probes = fill_slots(step.probes, state, step.repeat)
         if not state.exhausted and (probes or state.in_flight):
-            return answers.progress(known, probes)
+            return replace(answers.progress(known, probes), stage=stage)
         step = _OUT_OF_BUDGET
     return answers.give_up(known, step)

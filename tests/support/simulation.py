@@ -153,6 +153,7 @@ class World:
     builds: int = 0  # started, cancelled ones included
     clock: float = 0.0
     count: int = 0  # of runs, with those dropped after a drift
+    provisional: dict[int, int] = field(default_factory=dict)  # each such answer, and the runs before it
     oracle: Metric | None = None
 
     def search(self):
@@ -161,7 +162,7 @@ class World:
             return Answer(Conclusion("not_reproduced"))
         while True:
             built = {build.node for build in self.made if not build.undone}
-            state = State({}, built, (), self.costs, self.slots)
+            state = State({}, built, (), self.costs, self.slots, seconds_run=self.count * self.costs.run)
             spent = ("search", "verify", "control", "further") if self.count >= self.max_runs else ()
             batches = [batch for _, batch, _ in running]
             log = Log(self.runs, batches, self.verify, 120, 0, spent, self._undoable, self._rewrites, self.downloaded)
@@ -176,6 +177,8 @@ class World:
                 if not self._calibrate():
                     return Answer(Conclusion("not_reproduced"))
                 continue
+            if step.likely is not None and step.likely not in self.provisional:
+                self.provisional[step.likely] = self.count
             running = [entry for index, entry in enumerate(running) if index not in step.cancel]
             running += map(self._start, step.batches)
             self.clock, batch, making = running.pop(min(range(len(running)), key=lambda index: running[index][0]))

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from bisector.planner.compare import Comparison
 from bisector.planner.confirm import DIRECT_DISCOUNT, LARGEST_BATCH, evidence_needed, expected_rates
+from bisector.planner.endpoints import is_out_of_patience
 from bisector.planner.followup import trial
 from bisector.planner.gaps import FEWEST_TRIES, Gaps
 from bisector.planner.records import Conclusion, Graph, Probe, State, Tally
@@ -51,6 +52,7 @@ class Checks:
         self.runs = evidence.runs(undone)
         self.marked = {} if undone else state.tallies
         self.tallies = {node: tally_of(runs) for node, runs in self.runs.items()} | dict(self.marked)
+        self.likely: int | None = None  # the answer that the checks are trying to refute
 
     def without(self, culprit: int) -> "Checks":
         return Checks(self.graph, self.state, self.log, self.evidence, (*self.undone, culprit))
@@ -83,6 +85,7 @@ class Checks:
         if isinstance(step, Conclusion):
             self._retry_obstacles(step)
             return step
+        self.likely = step.likely
         batches = tuple(Batch((self.build(probe.node),), probe.runs, purpose) for probe in step.probes)
         raise Wanted(Orders(batches, tuple(running[index][0] for index in step.cancel), None if self.undone else step))
 
@@ -96,6 +99,8 @@ class Checks:
             # One failure bears out a build that failed. With none, a flaky bug needs time to show or to be missed.
             earlier = self.tallies[node] - again
             enough = RUNS_TO_FAIL_AGAIN if earlier.bad else min(max(earlier.runs, 1), RUNS_TO_PASS_AGAIN)
+            if not earlier.bad and is_out_of_patience(self.state):
+                enough = 1
             if not again.bad and again.runs < enough:
                 want(self.log, Batch((build,), max(1, min(again.runs, enough - again.runs)), "verify"))
 

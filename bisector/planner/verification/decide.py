@@ -40,7 +40,7 @@ def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders |
         if drift := _control(checks, concluding=answer.conclusion.reason != "budget"):
             return drift
     except Wanted as wanted:
-        return wanted.orders
+        return replace(wanted.orders, likely=checks.likely)
     except Stopped as stop:
         answer = Answer(_unfinished(checks, stop))
     return replace(answer, curve=curve_of(checks.runs, _ends(graph)[1]))
@@ -62,7 +62,7 @@ def _control(checks: Checks, *, concluding: bool) -> Recalibrate | None:
 
 def _explain(checks: Checks, scope: Scope) -> Answer:
     """The first change in `scope` that lasts to the new end."""
-    graph, log = checks.graph, checks.log
+    graph, log, checks.likely = checks.graph, checks.log, None
     curve = curve_of(checks.runs, _ends(graph)[1])
     # Noise blurs the place where a slope crosses the threshold, and finding that place would take hundreds of runs.
     if len(curve) > scope.size.bit_length() and (node := crosses_gently(curve, checks.runs, scope, graph.new)):
@@ -76,6 +76,7 @@ def _explain(checks: Checks, scope: Scope) -> Answer:
     share = share_of(curve, scope.old[0], graph.new, suspect, parents)
     if share is not None and share < PLAIN_SHARE:
         return _by_steps(checks, Answer(_no_step(checks, "creep", suspect), share=share))
+    checks.likely = found.culprit
     answer = Answer(found, share=share, healed=_healed(checks, found))
     if log.verify:
         rebuilt, confidence = checks.rebuild(found)

@@ -68,10 +68,15 @@ class Evidence:
             if any(run.verdict in ("good", "bad") for run in own):
                 self.working[build[:2]].append(build)
         self.refuted: list[Build] = []
+        self.distrusted: set[Build] = set()  # those, and the builds that share their origin
         self.disputed: list[tuple[Build, Build]] = []
         for build in sorted(self.by_build):
             if (working := self.working[build[:2]]) and build < working[-1]:
                 self._compare(build, working[-1])
+        # Ordinary builds grow from one tree and one cache, so whatever spoilt one of them may be in them all.
+        if any(not build.rebuild for build in self.refuted):
+            for build in [build for working in self.working.values() for build in working if not build.rebuild]:
+                self._distrust(build)
 
     def with_runs(self, runs: Sequence[Run]) -> "Evidence":
         """The same runs with other verdicts. What is set aside stays as it is."""
@@ -85,7 +90,7 @@ class Evidence:
         """By node."""
         by_node: dict[int, list[Run]] = defaultdict(list)
         for build, own in self.by_build.items():
-            if build.undone == undone and own and build not in self.refuted:
+            if build.undone == undone and own and build not in self.distrusted:
                 by_node[build.node] += own
         return by_node
 
@@ -103,10 +108,14 @@ class Evidence:
         never_ran = not old.runs and old.skipped >= FEWEST_TRIES and not (old.unbuildable or new.skipped)
         if never_ran or (evidence >= CLEAR and reruns >= RERUNS_TO_BLAME):
             self.refuted.append(older)
-            self.set_aside.update(run.number for run in old_runs)
-            self.working[older[:2]] = [build for build in self.working[older[:2]] if build != older]
+            self._distrust(older)
         elif evidence >= SUSPICIOUS and reruns < MOST_COMPARED:
             self.disputed.append((older, latest))
+
+    def _distrust(self, build: Build) -> None:
+        self.distrusted.add(build)
+        self.set_aside.update(run.number for run in self.by_build[build])
+        self.working[build[:2]] = [other for other in self.working[build[:2]] if other != build]
 
 
 def _outages(runs: Sequence[Run]) -> list[list[Run]]:

@@ -63,6 +63,7 @@ class Orders:
     batches: tuple[Batch, ...]  # none, when those under way must end first
     cancel: tuple[int, ...] = ()  # indices into `Log.running`
     progress: Next | None = None  # while the search for the first culprit is under way
+    likely: int | None = None  # the provisional answer
 
 
 @dataclass(frozen=True)
