@@ -253,12 +253,25 @@ class Cost(BaseModel):
     seconds: float
 
 
+class Provisional(BaseModel):
+    """The likely culprit, before it is verified, and what the job had cost when it was found."""
+
+    id: str = Field(description="A full SHA, a version or a value")
+    title: str = Field(description="A commit's subject, or the version or value in words")
+    runs: int = Field(description="The runs made until then")
+    builds: int = Field(description="The builds made until then")
+    seconds: float = Field(description="The time taken until then")
+
+
 class JobDocument(BaseModel):
     id: str
     status: Status
     spec: dict[str, Any]
     error: str | None
     result: Result | None = Field(description="Set as soon as the main answer is known; follow-ups then add to it")
+    provisional: Provisional | None = Field(
+        None, description="The first likely answer. It is kept when the job ends, and replaced if it is refuted"
+    )
     cost: Cost
     progress: Progress
     activity: list[Activity] = []

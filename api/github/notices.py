@@ -6,7 +6,7 @@ from typing import Any
 from bisector.api.github import replies
 from bisector.documents import ACTIVE, JobDocument
 from bisector.report import code, duration, fenced, markdown, prose, short
-from bisector.report.as_markdown import first_look, summary
+from bisector.report.as_markdown import first_look, provisional, summary
 from bisector.report.outline import HEADLINES
 from bisector.report.wording import counted, spent
 from bisector.spec import space_of
@@ -22,7 +22,7 @@ def progress(document: JobDocument, link: str) -> str:
         return f"This search ({_range(document.spec)}) {ending}.\n\n[Job {document.id}]({link})"
     state = "Following up" if document.result else "Bisecting" if document.status == "running" else "Queued"
     parts = [f"**{state}:** {_range(document.spec)}", _figures(document)]
-    parts += [] if document.result else first_look(document)
+    parts += [] if document.result else [*provisional(document), *first_look(document)]
     return "\n\n".join(filter(None, [*parts, f"[Job {document.id}]({link}) · `/bisect cancel` stops it"]))
 
 

@@ -44,6 +44,8 @@ def headline(job: JobDocument) -> str:
         return job.result.summary
     left, total = job.progress.remaining, job.progress.candidates
     narrowed = f"narrowed to {left:,} of {counted(total, noun(job.spec))}" if left and total and left < total else ""
+    if job.status == "running" and job.provisional:
+        return "Verifying the likely culprit."
     if job.status == "running":
         among = f"Searching {counted(total, noun(job.spec))}." if total else "Getting ready to search."
         return f"Searching: {narrowed}." if narrowed else among

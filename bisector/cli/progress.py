@@ -8,8 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from bisector.documents import ACTIVE, Activity, Cell, JobDocument, Look
-from bisector.report.outline import excerpt
+from bisector.documents import ACTIVE, Activity, Cell, JobDocument, Look, Provisional
+from bisector.report.outline import excerpt, provisional
 from bisector.report.terminal import headline, plain
 from bisector.report.wording import counted, duration, short, spent
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from bisector.cli.ask import Asker
 
 POLL = 0.2
+LONGEST_SILENCE = 15  # seconds, where lines are not redrawn
+WORTH_NAMING = 0.002  # a probability
 LOOK_CHARACTERS, LOOK_LINES = 600, 12
 STAGES = {
     "queued": "waiting for a worker:",
@@ -33,11 +35,20 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
     """Returns the document of the job once it has ended."""
     console = Console(stderr=True, highlight=False)
     said: set[str] = set()
+    likely: Provisional | None = None
 
     def say_once(text: Text, key: str = "") -> None:
         if (key or text.plain) not in said:
             said.add(key or text.plain)
             console.print(text, soft_wrap=True)
+
+    def tell_of_the_likely(document: JobDocument) -> None:
+        nonlocal likely
+        if likely and (not document.provisional or document.provisional.id != likely.id):
+            console.print(plain(f"Withdrawn: further runs do not bear out {short(likely.id)}.", "yellow"))
+        if document.provisional and document.provisional != likely:
+            console.print(plain(f"Provisional: {provisional(document.provisional)}", "bold"), soft_wrap=True)
+        likely = document.provisional
 
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
         while True:
@@ -49,6 +60,7 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
                 live.start()
                 continue
             if document.status not in ACTIVE:
+                tell_of_the_likely(document)
                 break
             for look in document.progress.first_look if show_looks and not document.result else ():
                 heading, text, reading = look_lines(look)
@@ -57,6 +69,7 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
                     say_once(reading)
             for note in document.progress.notes:
                 say_once(plain(note.message, "yellow"))
+            tell_of_the_likely(document)
             if document.result:
                 say_once(headline(document.result))  # the follow-ups may take as long again
             if console.is_terminal:
@@ -64,10 +77,24 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
             else:
                 busy = [_doing(one) for one in document.activity if one.stage != "queued"]
                 line = "; ".join([_status(document), *busy])
-                say_once(plain(line), f"{document.progress.doing} {document.progress.remaining} {busy}")
+                period = document.cost.seconds // LONGEST_SILENCE
+                say_once(plain(line), f"{document.progress.doing} {document.progress.remaining} {busy} {period}")
             time.sleep(POLL)
         live.update("")
     return document
+
+
+def what_is_known(document: JobDocument) -> str:
+    """For a job that is stopped before its end."""
+    if document.result:
+        return headline(document.result).plain
+    if document.provisional:
+        return plain(f"Provisional: {provisional(document.provisional)}").plain
+    cells = [cell for cell in document.progress.picture if cell.probability >= WORTH_NAMING]
+    if not (cells and document.progress.remaining):
+        return "Nothing is known yet of where it began."
+    left = counted(document.progress.remaining, "candidate")
+    return f"About {left} still in question, beginning at {short(cells[0].id)}."
 
 
 def look_lines(look: Look) -> tuple[Text, Text, Text]:

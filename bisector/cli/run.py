@@ -36,7 +36,10 @@ def run(
     slots: Slots = 1,
     sandbox: Sandbox = None,
     resume: Annotated[
-        str | None, typer.Option("--continue", metavar="ID", help="Go on with an earlier job; takes --budget or --fix.")
+        str | None,
+        typer.Option(
+            "--continue", metavar="ID", help="Go on with an earlier job; takes --budget, --fix or --min-failure-rate."
+        ),
     ] = None,
     ask: Annotated[bool, typer.Option("--ask", help="Show each distinct output, and ask whether it is bad.")] = False,
     like: Annotated[
@@ -94,9 +97,11 @@ def _reopen(session: "Session", job_id: str, fields: dict[str, Any], ask: bool) 
     job = jobs.get(session, job_id.strip(), lock=True)
     if not job.local:
         raise BadInput(f"job {job.id} belongs to the service; continue it from its page or through the API")
-    if stray := fields.keys() - {"budget", "fixes"}:
+    if stray := fields.keys() - {"budget", "fixes", "min_failure_rate"}:
         raise BadInput(f"--continue keeps the job's spec, so it cannot take {min(stray)!r}")
     asked = parse_spec(job.spec | {"budget": None, "fixes": None} | fields)
+    if "min_failure_rate" in fields:
+        job.spec = job.spec | {"min_failure_rate": asked.min_failure_rate}
     if asked.fixes:
         jobs.try_fixes(session, job.id, asked.fixes)
     elif ask and job.status == "finished" and "budget" not in fields:
@@ -118,20 +123,28 @@ def run_locally(
     start: Start, slots: int, sandbox: bool | None, *, show_looks: bool = True, ask: bool = False
 ) -> "JobDocument":
     from bisector.cli.ask import Asker
-    from bisector.cli.progress import follow
+    from bisector.cli.progress import follow, what_is_known
     from bisector.runtime.local import LocalJob
 
     for name in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(name) is not signal.SIG_IGN:  # as under nohup
             signal.signal(name, signal.default_int_handler)
     job = LocalJob(start, slots, sandbox)
+    latest: JobDocument | None = None
+
+    def fetch() -> "JobDocument":
+        nonlocal latest
+        return (latest := job.document())
+
     try:
         with job:
             asker = Asker(job.db, job.id) if ask else None
-            document = follow(job.document, show_looks=show_looks, asker=asker)
+            document = follow(fetch, show_looks=show_looks, asker=asker)
             if asker:
                 asker.list_the_rest()
     except KeyboardInterrupt:
+        if latest:
+            print(what_is_known(latest), file=sys.stderr)
         print(
             f"Stopped; its runs are kept. Go on with: bisector run --continue {job.id}{' --ask' * ask}", file=sys.stderr
         )

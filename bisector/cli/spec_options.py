@@ -22,6 +22,7 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "timeout": (One, "SECONDS", "For one run."),
     "build_timeout": (One, "SECONDS", "For one build."),
     "confidence": (One, "P", "[default: 0.99]"),
+    "min_failure_rate": (One, "P", "Look for a failure as rare as this, such as 0.05, and no rarer."),
     "budget": (Many, "KIND=N", "runs=N, builds=N or seconds=N."),
     "env": (Many, "NAME=VALUE", "A variable for the scripts."),
     "paths": (Many, "PATH", "Commits that touch it are likelier."),

@@ -10,6 +10,7 @@ from typing import NoReturn
 from bisector import planner
 from bisector.digest import digest
 from bisector.documents import Ends, Point
+from bisector.investigation import provisional
 from bisector.investigation.finding import Finding, finding_of
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.lookahead import upcoming
@@ -33,6 +34,8 @@ __all__ = ["Finding", "search"]
 # What we add to each run and build ourselves, in seconds: a run that takes no time is still not free.
 OVERHEAD = 0.02
 MOST_DRIFTS = 8  # each costs a new measurement of the endpoints
+
+STAGES = {"ends": "Comparing the two ends", "halving": "Searching", "weighing": "Searching, with repeated runs"}
 
 MakeGrader = Callable[[Ends], RunGrader | Unusable]
 
@@ -76,6 +79,7 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
         tallies = {node: tally_of(own) for node, own in evidence.runs(()).items()}
         if isinstance(decision, Answer):
             _draw(step, survey, decision.conclusion, tallies)
+            provisional.keep_up(step, space, survey, decision.conclusion)
             return finding_of(translation, decision, evidence, ends)
         if isinstance(decision, Recalibrate):
             if sum(drift.until > step.resumed_after for drift in step.set_aside.drifts) >= MOST_DRIFTS:
@@ -83,6 +87,7 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
                 return finding_of(translation, stopped, evidence, ends)
             translation.recalibrate(decision)
             continue
+        provisional.keep_up(step, space, survey, decision)
         if decision.progress:
             _draw(step, survey, decision.progress, tallies)
         purpose = decision.batches[0].purpose if decision.batches else "search"
@@ -105,11 +110,14 @@ def _order(translation: Translation, orders: Orders, purpose: Purpose, ahead: li
     step.cancel([running[index][0] for index in orders.cancel])
     if orders.progress:
         _show(step, orders.progress)
+    elif purpose == "verify":
+        step.progress.remaining = step.progress.seconds_left = None
     if not orders.batches and step.in_flight():
         raise Pending
     waiting = any(batch.pause for batch in orders.batches)
+    searching = STAGES[orders.progress.stage] if orders.progress else "Searching"
     doing = {
-        "search": "Searching" if step.search == MAIN else f"Searching the {noun}s inside the culprit",
+        "search": searching if step.search == MAIN else f"Following up, with a search among {noun}s",
         "verify": "Trying to refute the answer",
         "control": "Waiting for the machine to recover" if waiting else "Checking the machine with a known build",
         "further": "Searching for a further culprit",
@@ -122,7 +130,10 @@ def _order(translation: Translation, orders: Orders, purpose: Purpose, ahead: li
 
 
 def _show(step: PlanningStep, progress: Next) -> None:
-    step.progress.remaining, step.progress.seconds_left = progress.remaining, round(progress.seconds_left, 1)
+    """Until the ends are seen to differ, there is no telling how long it will take, or that anything will be left."""
+    known = progress.stage != "ends"
+    step.progress.remaining = progress.remaining if known else None
+    step.progress.seconds_left = round(progress.seconds_left, 1) if known else None
 
 
 def _walk_back(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrader) -> Finding:
@@ -189,6 +200,7 @@ def _state(
         exhausted=step.exhausted(),
         builds_left=step.builds_left(),
         min_failure_rate=step.spec.min_failure_rate,
+        seconds_run=sum(seconds),
     )
 
 

@@ -138,9 +138,9 @@ class PlanningStep:
                 self.new_facts[key] = (facts[key], derived)
         return cast(T, facts[key])
 
-    def keep(self, key: str, value: object) -> None:
+    def keep(self, key: str, value: object, *, derived: bool = False) -> None:
         """Revise a fact."""
-        self._cache.facts[key], self.new_facts[key] = value, (value, False)
+        self._cache.facts[key], self.new_facts[key] = value, (value, derived)
 
     def put_aside(self, set_aside: SetAside) -> None:
         self.set_aside = set_aside

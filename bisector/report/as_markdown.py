@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from bisector.documents import Culprit, JobDocument, Parting, Result, Sample
 from bisector.report import outline
 from bisector.report.markdown_text import BLOCK, code, fenced, linked, prose, table
+from bisector.report.outline import TITLE
 from bisector.report.repeat import repeat_command, repeat_warning
 from bisector.report.wording import chance, counted, percent, short
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters in a comment
 EXCERPT = 700
 SHOWN_ROWS = 30
-TITLE = 80  # characters; a summary quotes no more of a title
 
 
 def markdown(document: JobDocument, link: str | None = None, pulls: Mapping[str, int] = {}) -> str:
@@ -23,7 +23,7 @@ def markdown(document: JobDocument, link: str | None = None, pulls: Mapping[str,
     error = [fenced(document.error[:BLOCK], "text")] if document.error else []
     if not (result := document.result):
         heading = f"### The job {'failed' if document.status == 'failed' else f'is {document.status}'}"
-        return "\n\n".join([heading, *error, *first_look(document), footer]) + "\n"
+        return "\n\n".join([heading, *error, *provisional(document), *first_look(document), footer]) + "\n"
     notes = f"{counted(len(result.notes), 'note')}, " if result.notes else ""
     sections = [*_answer(document, result, pulls), *error]
     sections.append(f"<details><summary>Details: {notes}evidence, and how to repeat it</summary>")
@@ -43,6 +43,12 @@ def summary(result: Result) -> str:
     if not quoted:
         return prose(before)
     return f"{prose(before)}{' ' * before.endswith(' ')}{code(quoted)}{' ' * after.startswith(' ')}{prose(after)}"
+
+
+def provisional(document: JobDocument) -> Iterator[str]:
+    if likely := document.provisional:
+        title = "" if likely.id in likely.title else f" {code(likely.title[:TITLE])}"
+        yield f"**Provisional, not verified yet:** {code(short(likely.id))}{title} is the likely culprit."
 
 
 def first_look(document: JobDocument) -> Iterator[str]:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from bisector.documents import Culprit, JobDocument, Result, Sample
-from bisector.report.wording import duration, short, spent
+from bisector.documents import Culprit, JobDocument, Provisional, Result, Sample
+from bisector.report.wording import counted, duration, short, spent
 
 HEADLINES = {
     "found": "Found",
@@ -16,6 +16,7 @@ HEADLINES = {
     "inconclusive": "Inconclusive",
 }
 SHOWN_SUSPECTS = 12
+TITLE = 80  # characters; a summary quotes no more of a title
 
 
 def facts(document: JobDocument, result: Result) -> Iterator[tuple[str, str]]:
@@ -32,6 +33,11 @@ def facts(document: JobDocument, result: Result) -> Iterator[tuple[str, str]]:
         yield "Hardware", result.hardware
     cost = document.cost
     yield "Cost", f"{spent(cost)}, {duration(cost.seconds)}"
+
+
+def provisional(likely: Provisional) -> str:
+    name = short(likely.id) if likely.id in likely.title else f"{short(likely.id)} ({likely.title[:TITLE]})"
+    return f"{name} is the likely culprit, after {counted(likely.runs, 'run')}. It is not verified yet."
 
 
 def culprits(result: Result) -> Iterator[Culprit]:

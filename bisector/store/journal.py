@@ -11,6 +11,7 @@ from bisector.capture import Capture
 from bisector.store.secrets import scrub
 from bisector.store.tables import Build, Fact, Job, Probe, Run
 
+PROVISIONAL = "provisional"  # a fact: the likely answer, as the job document shows it
 REFUTED_BUILDS = "refuted builds"  # a fact: the keys of the builds that a job has found to be broken
 
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session, undefer
 
 from bisector.capture import Capture
 from bisector.documents import ACTIVE, Activity, JobDocument, RunDocument
+from bisector.store import journal
 from bisector.store.costs import cost_of
 from bisector.store.database import Database
 from bisector.store.fleet import waiting_for
@@ -25,6 +26,7 @@ def job_document(db: Database, session: Session, job: Job, *, reveal: bool = Fal
     written = {
         "error": job.error,
         "result": job.result,
+        "provisional": likely.value if (likely := journal.fact(session, job.id, journal.PROVISIONAL)) else None,
         "progress": job.progress | {"doing": waiting} if waiting else job.progress,
         "activity": _activity(session, job, now) if job.status in ACTIVE else [],
     }

@@ -108,9 +108,10 @@ def test_finding_a_fix():
     [(0, 0, "not_reproduced"), (1, 1, "already_bad"), (0.3, 0.3, "already_bad"), (1, 0, "reversed")],
 )
 def test_endpoints_that_do_not_differ_as_said(fix, good, bad, outcome):
-    answer, job = search(line(64, fix=fix), step_at(30, *((bad, good) if fix else (good, bad))))
-    assert (answer.outcome, answer.culprit, answer.suspects) == (outcome, None, ())
-    assert job.runs < 500
+    rate = step_at(30, *((bad, good) if fix else (good, bad)))
+    done = [search(line(64, fix=fix), rate, seed) for seed in range(4)]
+    assert {(answer.outcome, answer.culprit, answer.suspects) for answer, _ in done} == {(outcome, None, ())}
+    assert fmean(job.runs for _, job in done) < 500
 
 
 @pytest.mark.parametrize(("seconds", "runs"), [(0.05, 149), (300, 29)])
