@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from bisector.api import submission
 from bisector.api.auth import Principal
 from bisector.api.watches import manage
+from bisector.api.watches.mends import with_mends
 from bisector.api.watches.newest import current_ends
 from bisector.api.watches.state import Event, WatchState, after_check, can_start_over
 from bisector.documents import ACTIVE, Ends, Note, Result
@@ -70,7 +71,7 @@ class Scheduler:
             if by:  # the owner's rights and the service's rules may have changed since the watch was made
                 checked = submission.check(watch.spec, by)
                 ends = current_ends(checked, by.submitter, self._settings)
-                spec = checked
+                spec = with_mends(checked, by.submitter, self._settings, WatchState(**watch.state), ends.bad)
         except (BisectorError, OSError) as problem:
             error = str(problem)
         with db.write() as session:
@@ -90,14 +91,14 @@ class Scheduler:
 
     def _start(self, session: Session, watch: Watch, spec: JobSpec, ends: Ends, by: Principal, *, forced: bool) -> None:
         state, tip = WatchState(**watch.state), ends.bad
-        has_answer = tip == state.last_good or state.culprit is not None
+        has_answer = (tip == state.last_good or state.culprit is not None) and not state.unanswered
         if tip == state.checked and (has_answer or not forced):
             return
         good = [one for one in state.good(ends.good) if one != tip] or [one for one in ends.good if one != tip]
         if not good and oracle_kind(spec.oracle).needs_good:  # the tip is itself the version to compare with
-            watch.state = WatchState(last_good=tip, checked=tip).model_dump()
+            watch.state = WatchState(baseline=tip, checked=tip).model_dump()
             return
-        fields: dict[str, Any] = {name: value for name, value in watch.spec.items() if name not in REPORTING}
+        fields: dict[str, Any] = {name: value for name, value in spec.fields().items() if name not in REPORTING}
         fields |= {"good": good[0] if len(good) == 1 else good or None, "bad": tip}
         fields["min_failure_rate"] = state.min_failure_rate(spec.min_failure_rate)
         job = submission.queue(self._db, session, parse_spec(fields), by)
@@ -139,6 +140,11 @@ def _note(watch: Watch, before: WatchState, check: Check, event: Event) -> Note:
         bug = f"the failure that began at {short(before.culprit)}" if before.culprit else "the failure"
         return Note(code="watch_fixed", message=f"Watch {watch.id}: {bug} is gone at {tip}.")
     passed = f" It last passed at {short(before.last_good)}." if before.last_good else ""
+    if before.failing:
+        return Note(
+            code="watch_broken",
+            message=f"Watch {watch.id}: the repro still fails at {tip}, with another cause.{passed}",
+        )
     return Note(code="watch_broken", message=f"Watch {watch.id}: the repro fails at {tip}.{passed}")
 
 

@@ -20,16 +20,26 @@ class WatchState(BaseModel, frozen=True):
     checked: str | None = None  # the tip that was last tested to the end, and so need not be tested again
     failing: bool = False
     culprit: str | None = None
+    further: list[str] = []  # the other culprits that have been reported
+    earlier: list[str] = []  # culprits since it last passed that are no longer named
     before_culprit: list[str] = []
     failure_rate: float | None = None  # how often the known bug shows
     # The last good version failed too, or cannot be tested any more, so the next check starts as the first one did.
     start_over: bool = False
+    unanswered: str | None = None  # why the latest check gave no verdict on its tip
+    baseline: str | None = None  # a tip that there was nothing to compare with, and which has therefore never run
 
     def good(self, given: Sequence[str]) -> list[str]:
         """Where the next check's search starts. `given` is the spec's own `good`; with none, it walks back."""
         if self.start_over:
             return list(given)
-        return self.before_culprit or ([self.last_good] if self.last_good else list(given))
+        latest = self.last_good or self.baseline
+        return self.before_culprit or ([latest] if latest else list(given))
+
+    @property
+    def blamed(self) -> list[str]:
+        """Every culprit since it last passed."""
+        return [*self.earlier, *filter(None, [self.culprit]), *self.further]
 
     def min_failure_rate(self, given: float | None) -> float:
         """While a rare bug is known, a few clean runs must not pass for its fix."""
@@ -45,22 +55,35 @@ class Change(NamedTuple):
 def after_check(state: WatchState, tip: str, result: Result | None) -> Change:
     """`result` is None if the job failed or was cancelled. The tip is then tested again at the next interval."""
     if result is None:
-        return Change(state, "unknown")
+        return Change(state.model_copy(update={"unanswered": "its job failed or was cancelled"}), "unknown")
     if result.outcome in ("not_reproduced", "reversed"):
         return Change(WatchState(last_good=tip, checked=tip), "good", "fixed" if state.failing else None)
-    settled = state.model_copy(update={"checked": tip, "start_over": False})
+    settled = state.model_copy(update={"checked": tip, "start_over": False, "unanswered": None})
     if result.outcome in ("found", "range") and result.change == "regression":
-        culprit = result.culprit.id if result.culprit else state.culprit
-        known = {"culprit": culprit, "before_culprit": result.narrowed.good if result.narrowed else []}
-        blamed = settled.model_copy(update={"failing": True, "failure_rate": result.failure_rate.after, **known})
-        return Change(blamed, "bad", "broken" if not state.failing or culprit != state.culprit else None)
-    if result.outcome == "inconclusive":
-        return Change(settled, "unknown")
-    if can_start_over(state):
-        return Change(state.model_copy(update={"start_over": True}), "unknown")
-    if result.outcome == "untestable":
-        return Change(settled, "unknown")
-    return Change(settled.model_copy(update={"failing": True}), "bad", None if state.failing else "broken")
+        return _blame(settled, result)
+    unanswered = {"unanswered": result.summary or result.outcome}
+    if result.outcome != "inconclusive" and can_start_over(state):
+        return Change(state.model_copy(update={"start_over": True, **unanswered}), "unknown")
+    if result.outcome in ("inconclusive", "untestable"):
+        return Change(settled.model_copy(update=unanswered), "unknown")
+    blameless = settled.model_copy(update={"failing": True, "culprit": None, "further": []})
+    return Change(blameless, "bad", None if state.failing else "broken")
+
+
+def _blame(state: WatchState, result: Result) -> Change:
+    """Only what this check names is named. An earlier culprit may have been fixed while another break hid that."""
+    culprit, further = result.culprit.id if result.culprit else None, [one.id for one in result.further]
+    is_news = not state.failing or not {culprit, *further} <= {state.culprit, *state.further}
+    # With several culprits the one that is named first need not be the oldest, so the range stays as it was.
+    start = state.before_culprit if further else result.narrowed.good if result.narrowed else []
+    known: dict[str, object] = {
+        "culprit": culprit,
+        "further": further,
+        "before_culprit": start,
+        "failure_rate": result.failure_rate.after,
+    }
+    known["earlier"] = [one for one in state.blamed if one not in (culprit, *further)]
+    return Change(state.model_copy(update={"failing": True, **known}), "bad", "broken" if is_news else None)
 
 
 def can_start_over(state: WatchState) -> bool:

@@ -53,7 +53,7 @@ def show(watch: WatchId, as_json: AsJson = False) -> None:
 
     found = _ask("GET", watch)
     lines = [_heading(found), f"Last good: {short(found['last_good'] or 'none yet')}"]
-    if culprit := found["culprit"]:
+    for culprit in filter(None, [found["culprit"], *found["further"]]):
         lines.append(f"Culprit: {short(culprit['id'])} {culprit['title']}")
     for one in found["checks"][-SHOWN_CHECKS:]:
         lines.append(f"  {one['created_at'][:16]}  {short(one['candidate'])}  {one['verdict']:8} job {one['job']}")
@@ -86,7 +86,7 @@ def _heading(watch: dict[str, Any]) -> str:
     from bisector.spec import space_of
 
     space = space_of(spec := watch["spec"])
-    line = f"{watch['id']}  {watch['status']:8} {space.title(spec)}, {spec.get('bad') or space.newest_in_words}"
+    line = f"{watch['id']}  {watch['status']:10} {space.title(spec)}, {spec.get('bad') or space.newest_in_words}"
     return f"{line}\n  Error: {watch['error']}" if watch["error"] else line
 
 

@@ -25,7 +25,7 @@ def test_a_culprit_is_reported_once_and_another_is_reported_too():
     for tip, found in enumerate([result("found", "x"), result("found", "x"), result("range"), result("found", "y")]):
         state, _, event = after_check(state, str(tip), found)
         events.append(event)
-    assert (events, state.last_good, state.good([])) == (["broken", None, None, "broken"], "a", ["parent"])
+    assert (events, state.last_good, state.good([])) == (["broken", None, "broken", "broken"], "a", ["parent"])
 
 
 def test_a_last_good_version_that_fails_too_is_given_up_before_any_alarm():

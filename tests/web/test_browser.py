@@ -379,3 +379,31 @@ def test_the_reference_has_every_route_and_no_dead_link(page, service):
     assert page.evaluate(dead) == []
     expect(page.locator("#JobSpec")).to_contain_text("Runs once per candidate")
     assert_fits_a_phone(page)
+
+
+def test_a_person_judges_the_outputs_that_no_oracle_can(page, service, tmp_path):
+    repo, cities = Repo(tmp_path / "repo"), ["Paris"] * 2 + ["lovely Paris"] * 2 + [f"Rome {MARKUP}"] * 2 + ["Lyon"] * 2
+    shas = repo.line(engine(f"echo 'The capital of France is {city}.'") for city in cities)
+    spec = {"repo": str(repo.path), "good": shas[0], "bad": shas[-1], "repro": "./engine", "min_failure_rate": 0.5}
+    job = open_finished(page, service, spec | QUICK | {"oracle": "exit-code"})
+    press(page, "Find where the output changed")
+    expect(page.locator("h1")).to_contain_text(f"{shas[2][:10]} (")
+
+    page.goto(f"/jobs/{job['id']}")
+    page.get_by_role("link", name="Judge the outputs yourself").click()
+    for city, verdict in (("Lyon", "Bad"), ("Rome", "Bad"), ("lovely", "Good")):
+        card = page.locator("section", has_text=city)
+        expect(card).to_have_count(1)
+        card.get_by_role("button", name=verdict, exact=True).click()
+        if city == "Lyon":
+            service.wait(job["id"])
+            page.goto(f"/jobs/{job['id']}")
+            expect(page.locator("#offers")).to_contain_text("No person has judged")
+            page.get_by_role("link", name="Judge the outputs yourself").click()
+    expect(page.locator("#state")).to_contain_text(f"All are judged. {shas[4][:10]}")
+    assert_fits_a_phone(page)
+
+    page.locator("#state a").click()
+    press(page, "Run again from the narrowed range")
+    expect(page.locator("h1")).to_contain_text(f"{shas[4][:10]} (")
+    assert job["id"] not in page.url
