@@ -104,7 +104,7 @@ def _reopen(session: "Session", job_id: str, fields: dict[str, Any], ask: bool) 
         job.spec = job.spec | {"min_failure_rate": asked.min_failure_rate}
     if asked.fixes:
         jobs.try_fixes(session, job.id, asked.fixes)
-    elif ask and job.status == "finished" and "budget" not in fields:
+    elif ask and job.status == "finished" and not fields:
         pass  # the first answer sets it going again
     elif job.status not in ("queued", "running"):  # else it is followed, or taken over if nobody runs it
         jobs.resume(session, job.id, asked.budget)
