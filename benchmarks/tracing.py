@@ -60,7 +60,22 @@ def llama_faults(folder, rng):
     from gguf import GGUFReader
 
     def run(model, flags, env):
-        command = ["llama-completion", "-m", model, "-p", PROMPT, "-n", TOKENS, "--temp", 0, "-t", 1, "-c", 256, "-no-cnv"]
+        command = [
+            "llama-completion",
+            "-m",
+            model,
+            "-p",
+            PROMPT,
+            "-n",
+            TOKENS,
+            "--temp",
+            0,
+            "-t",
+            1,
+            "-c",
+            256,
+            "-no-cnv",
+        ]
         return subprocess.run([*map(str, command), *flags], env=os.environ | env, capture_output=True).stdout
 
     sound = converted(folder)

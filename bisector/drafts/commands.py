@@ -57,6 +57,16 @@ def find_command(chunks: Sequence[Chunk], recipe: str | None) -> Command | None:
     return None
 
 
+def read_command(words: Sequence[str]) -> tuple[str, dict[str, str], list[str]] | None:
+    """A user's own command, if it starts a known engine: the recipe, the values by role, and the other arguments."""
+    for count in (1, 2, 3):  # as in `python -m sglang.launch_server`
+        for recipe, pattern in PROGRAMS.items():
+            if re.search(rf"(?:{pattern})$", " ".join(words[:count])):
+                command = _read("", list(words[count:]), recipe, is_code=True, is_local=True)
+                return recipe, command.values, command.args
+    return None
+
+
 def find_variables(chunks: Sequence[Chunk]) -> Iterator[tuple[str, str, str]]:
     """Each name and value that a command sets, and its line. In prose, they are as often a suggestion."""
     for chunk in chunks:
@@ -118,7 +128,7 @@ def _split(arguments: str) -> list[str]:
     return words
 
 
-def _read(line: str, words: list[str], recipe: str, *, is_code: bool) -> Command:
+def _read(line: str, words: list[str], recipe: str, *, is_code: bool, is_local: bool = False) -> Command:
     command = Command(line)
     positional = ["model", "prompt"] if recipe == "ollama" else ["model"] if recipe == "vllm" else []
     while words:
@@ -139,7 +149,7 @@ def _read(line: str, words: list[str], recipe: str, *, is_code: bool) -> Command
         if (role := ROLE_OF.get(flag, "")) and values:
             command.values[role] = values[0] if is_code or role == "prompt" else values[0].rstrip(".,")
             positional = [one for one in positional if one != role]
-        elif any(map(NOT_PORTABLE.search, values)) and not LEFT_OUT.fullmatch(flag):
+        elif any(map(NOT_PORTABLE.search, values)) and not (is_local or LEFT_OUT.fullmatch(flag)):
             command.unusable.append(flag)
         elif not LEFT_OUT.fullmatch(flag) and recipe != "ollama":
             command.args += [flag, *values] if is_code else [one.rstrip(".,") for one in (flag, *values)]

@@ -19,6 +19,9 @@ from bisector.spec.values import Day, Files, Script, Seconds, Setting, Variable,
 MAX_MATRIX = 4096  # combinations
 MAX_MATRIX_VALUES = 64  # over all variables: each value costs runs of its own
 
+# For a recipe that is given no prompt. Answered greedily, so that two builds can be compared word for word.
+OUR_PROMPT = {"text": "Explain in a few sentences why the sky is blue.", "temperature": 0, "max_tokens": 64}
+
 Values = Annotated[list[Setting], BeforeValidator(listed), Field(min_length=1)]
 
 
@@ -135,8 +138,13 @@ class JobSpec(Extensible):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_the_defaults_of_its_space(cls, data: Any) -> Any:
-        return {**data, **space_of(data).defaults(data)} if isinstance(data, dict) else data
+    def _with_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        recipe = data.get("recipe")
+        is_engine = (recipe.get("kind") if isinstance(recipe, dict) else recipe) not in (None, "", "python")
+        asked = {"prompts": [OUR_PROMPT]} if is_engine and not (data.get("prompts") or data.get("repro")) else {}
+        return {**data, **asked, **space_of(data).defaults(data | asked)}
 
     @field_validator("requirements")
     @classmethod

@@ -74,4 +74,6 @@ def _ggml_tracer() -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         source, library = files(__package__).joinpath("ggml.c").read_bytes(), Path(folder, "ggml.so")
         command = [compiler, "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", str(library), "-ldl", "-lm"]
-        return library.read_bytes() if subprocess.run(command, input=source, capture_output=True).returncode == 0 else b""
+        return (
+            library.read_bytes() if subprocess.run(command, input=source, capture_output=True).returncode == 0 else b""
+        )
