@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 One, Many, Switch = str | None, list[str] | None, bool | None
 # For each flag, named after its field: its type, the name of its value, and its help.
@@ -52,6 +53,19 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
 SpecArgument = Annotated[
     Path | None, typer.Argument(metavar="[SPEC]", help="A YAML, JSON or TOML file, or - for standard input.")
 ]
+
+
+class TakesACommand(TyperCommand):
+    """What follows `--` is the user's own command, which `command_of` then gives."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
+def command_of(context: typer.Context) -> list[str]:
+    return list(context.meta["command"])
 
 
 def with_fields(command: Callable[..., None]) -> Callable[..., None]:
