@@ -95,6 +95,7 @@ class Capture:
     cut_bytes: int = 0  # left out of long output, in all
     cut_text: str = ""  # a digest of the lines left out of the output that are not logs, if there were any
     unread_bytes: int = 0  # those of `cut_bytes` that were not even searched for the oracle's patterns
+    started_server: bool = field(default=False, compare=False)  # not if it found one running, or needs none
     # What was measured. None where that was not possible, as for runs that shared a server.
     start_seconds: float | None = None  # until the server was ready
     memory: int | None = None  # bytes: the most that its processes held at once

@@ -250,6 +250,8 @@ class Cost(BaseModel):
     builds: int
     downloads: int = Field(0, description="Prebuilt candidates that were fetched and unpacked, with nothing to build")
     runs: int
+    server_starts: int = 0
+    tokens: int = Field(0, description="Those that the engine generated for prompts, where it says how many")
     seconds: float
 
 

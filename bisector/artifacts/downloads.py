@@ -8,9 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict
-
-import httpx
+from typing import TYPE_CHECKING, TypedDict
 
 from bisector.access import WEB_SCHEMES, check_address, without_credentials
 from bisector.artifacts.fetcher import Fetcher
@@ -21,6 +19,9 @@ from bisector.errors import BisectorError, Fault, Unbuildable
 from bisector.execution.context import Watch
 from bisector.execution.locks import lock
 from bisector.execution.settings import GB, RunSettings
+
+if TYPE_CHECKING:
+    import httpx
 
 REPORT_SECONDS = 2
 SPARE_BYTES = 256 << 20  # left free for the database and the logs
@@ -152,7 +153,7 @@ def _transfer(fetcher: Fetcher, url: str, part: Path) -> None:
                     reported = time.monotonic()
 
 
-def _validator(reply: httpx.Response) -> str:
+def _validator(reply: "httpx.Response") -> str:
     """What `If-Range` takes: an entity tag that is not weak, or else a date."""
     tag: str = reply.headers.get("etag", "")
     return tag if tag.startswith('"') else str(reply.headers.get("last-modified", ""))

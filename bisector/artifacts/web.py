@@ -3,16 +3,16 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
-
-import httpx
+from typing import TYPE_CHECKING, TypeVar
 
 from bisector.access import WEB_SCHEMES, check_address, parse_address, without_credentials
 from bisector.artifacts.fetcher import Fetcher
 from bisector.builds.python.indexes import local_path
 from bisector.errors import BadInput, Fault
 from bisector.git.remote import bound_credential
-from bisector.transport import guarded_client
+
+if TYPE_CHECKING:
+    import httpx
 
 T = TypeVar("T")
 
@@ -34,8 +34,12 @@ class Transient(Fault):
 @contextlib.contextmanager
 def request(
     fetcher: Fetcher, method: str, url: str, headers: Mapping[str, str] | None = None
-) -> Iterator[httpx.Response]:
+) -> Iterator["httpx.Response"]:
     """The reply, with its body still to be read. Raises `Transient` for a busy server or a broken connection."""
+    import httpx  # slow to load, and most jobs never fetch anything
+
+    from bisector.transport import guarded_client
+
     shown = without_credentials(url)
     try:
         address, asked = httpx.URL(url), {"Accept-Encoding": "identity", **(headers or {})}
@@ -79,12 +83,12 @@ def retrying(fetcher: Fetcher, attempt: Callable[[], T], progress: Callable[[], 
             fetcher.watch.stop.wait(min(LONGEST_PAUSE, max(error.pause, PAUSES[max(0, failures - 1)])))
 
 
-def is_missing(reply: httpx.Response) -> bool:
+def is_missing(reply: "httpx.Response") -> bool:
     """S3 answers 403 for a file that it lacks, unless the asker may list the bucket."""
     return reply.status_code in (404, 410) or (reply.status_code == 403 and reply.headers.get("server") == "AmazonS3")
 
 
-def refusal(url: str, reply: httpx.Response) -> Fault:
+def refusal(url: str, reply: "httpx.Response") -> Fault:
     return Fault(f"download: {without_credentials(url)} answered {reply.status_code} {reply.reason_phrase}".strip())
 
 
@@ -102,7 +106,7 @@ def read_page(fetcher: Fetcher, url: str) -> str | None:
     return body.decode(errors="replace")
 
 
-def _login(fetcher: Fetcher, url: httpx.URL) -> tuple[str, str] | None:
+def _login(fetcher: Fetcher, url: "httpx.URL") -> tuple[str, str] | None:
     if url.userinfo:
         return url.username, url.password
     credential = bound_credential(parse_address("download", str(url)), fetcher.by)

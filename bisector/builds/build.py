@@ -90,7 +90,7 @@ class Build:
     def runs(
         self, seeds: Sequence[int], limit: Callable[[], float], watch: Watch, gpus: Sequence[str] = ()
     ) -> list[Capture]:
-        """As `run`, for the first seed. With `keep_server`, the same server then answers as many more as it can."""
+        """As `run`, for the first seed. A server then answers as many more as it can."""
         seed = seeds[0]
         if self.failure:
             return [replace(self.failure, seed=seed)]
@@ -112,7 +112,7 @@ class Build:
             files = {name: text for name, text in spec.files.items() if not self._record.files.get(name)}
             for name, text in {**files, **launch.files}.items():
                 write_inside(slot, f"tree/{name}", text)
-            captures = self._captures(workspace, launch, seeds if spec.keep_server else [seed], limit, watch)
+            captures = self._captures(workspace, launch, seeds if launch.server else [seed], limit, watch)
             workspace.check_disk(captures[-1].log if captures[-1].failed else "")
             words = PATH_WORD.findall("\n".join(run_scripts(spec, Tree(slot / "tree").read)))
             if stand_in := self._stand_in(words, workspace):

@@ -1,7 +1,7 @@
 """Finds or makes the build of each of a job's candidates on this machine, and a slot to run it in.
 
 Candidates that are built alike form a *family*, whose slots pass from one to the next. So a warm build is incremental,
-as it is for those who use `git bisect`. A clean build is a family of its own.
+as it is for those who use `git bisect`. A clean build is a family of its own, unless nothing is built at all.
 """
 
 import contextlib
@@ -32,15 +32,13 @@ from bisector.execution.locks import lock, try_lock
 class Builder:
     """Safe to share between threads, and to open many times on one `home`.
 
-    `clean` names a build that shares nothing compiled or generated with any other. Without `incremental`, a build
-    starts from the checkout alone, though it may use ccache. `refuted_by` lists the jobs that found it to be broken.
+    `clean` names a build that shares nothing compiled or generated with any other. `refuted_by` lists the jobs
+    that found the warm one to be broken.
     """
 
-    def __init__(
-        self, home: Path, job: Job, clean: str = "", refuted_by: Sequence[str] = (), *, incremental: bool = True
-    ) -> None:
+    def __init__(self, home: Path, job: Job, clean: str = "", refuted_by: Sequence[str] = ()) -> None:
         self._environment = JobEnvironment(home.resolve(), job, clean)
-        self._clean, self._refuted_by, self._incremental = clean, refuted_by, incremental
+        self._clean, self._refuted_by = clean, refuted_by
         self._toolchain = fingerprint(self._environment.ambient | job.spec.env)
 
     def has(self, layout: Layout) -> bool:
@@ -57,7 +55,7 @@ class Builder:
                 stack.enter_context(in_use(environment.cache))
                 stack.enter_context(in_use(environment.job_cache.parent))
                 family = stack.enter_context(in_use(self._family(layout)))
-                with lock(turn := family / f"{digest(layout.key)}.lock", watch):
+                with lock(turn := family / f"{digest(layout.key, self._clean)}.lock", watch):
                     build = (
                         self._reopen(family, layout, watch, stack)
                         or self._failure_since(asked, turn, layout)
@@ -77,8 +75,8 @@ class Builder:
         return environment.home / "builds" / digest(*key)
 
     def _finished(self, family: Path, layout: Layout) -> Iterator[tuple[Snapshot, Record]]:
-        for folder in sorted((family / MADE).glob(f"{digest(layout.key)}-*")):
-            if (record := self._usable(snapshot := Snapshot(folder))) and (self._incremental or not record.incremental):
+        for folder in sorted((family / MADE).glob(f"{digest(layout.key, self._clean)}-*")):
+            if record := self._usable(snapshot := Snapshot(folder)):
                 yield snapshot, record
 
     def _usable(self, snapshot: Snapshot) -> Record | None:
@@ -111,13 +109,13 @@ class Builder:
         self, family: Path, layout: Layout, turn: Path, watch: Watch, gpus: Sequence[str], stack: contextlib.ExitStack
     ) -> Build:
         environment, started = self._environment, time.monotonic()
-        snapshot = Snapshot(family / MADE / f"{digest(layout.key)}-{secrets.token_hex(3)}")
+        snapshot = Snapshot(family / MADE / f"{digest(layout.key, self._clean)}-{secrets.token_hex(3)}")
         with lock(family / "slots.lock", watch):
             slot = Slot.open(_claim_any(family, snapshot.folder.name, stack))
         if self._clean:
             remove(environment.job_cache)  # what a failed try left there
         base = Snapshot(family / MADE / slot.build)
-        warm = self._incremental and environment.builds_on_others(layout) and slot.build and self._usable(base)
+        warm = environment.builds_on_others(layout) and slot.build and self._usable(base)
         if not isinstance(layout.populate, Checkout):
             slot = slot.wipe()
         try:

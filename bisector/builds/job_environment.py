@@ -60,7 +60,7 @@ class JobEnvironment:
         spec = self.job.spec
         scripts = [spec.setup or "", spec.build or "", *run_scripts(spec, lambda path: None)]
         uses_uv = any(re.search(r"\buvx?\b", script) for script in scripts)
-        return not (self.clean or uses_uv or wants_environment(spec, layout, self.recipe))
+        return not ((self.clean and builds(spec)) or uses_uv or wants_environment(spec, layout, self.recipe))
 
     def builds_on_others(self, layout: Layout) -> bool:
         return self.may_share_slots(layout) and builds(self.job.spec)

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol, Self, runtime_checkable
 
-from bisector.builds.snapshot import CHUNK, LINKED, TRACKED, Packed, Snapshot, append
+from bisector.builds.snapshot import CHUNK, FORMAT, LINKED, TRACKED, Packed, Snapshot, append
 from bisector.execution.changes import Changes
 from bisector.execution.folders import make_inside, remove
 
@@ -151,7 +151,8 @@ class Slot:
             if stat.S_ISREG(entry[0]) and name.startswith("tree/") and self.entries[name][1] != entry[1]
         ]
         for name in names:
-            os.utime(path := f"{self.path}/{name}", ns=(tracked[name][1],) * 2, follow_symlinks=False)
+            times = time.time_ns(), tracked[name][1]  # whether its build had read it is no longer known
+            os.utime(path := f"{self.path}/{name}", ns=times, follow_symlinks=False)
             self._note(name, os.lstat(path), TRACKED, "")
         if names:
             checkout.accept_times(self.path / "tree")
@@ -231,7 +232,7 @@ class Slot:
 
     def _save(self, snapshot: Snapshot) -> None:
         self.build = snapshot.folder.name
-        self._file.write_bytes(marshal.dumps((self.build, self.entries, self._stamps, self._checked_out)))
+        self._file.write_bytes(marshal.dumps((self.build, self.entries, self._stamps, self._checked_out), FORMAT))
         self._saved_at = self._version()
         self._wait_for_next_tick()
 

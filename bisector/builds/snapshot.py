@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 from bisector.errors import Fault
 
 CHUNK = 1 << 20
+FORMAT = 2  # of marshal; later ones look for repeated objects, which takes several times as long
 LINKED = -1  # a package's file that is a hard link into uv's cache is kept as one more link
 TRACKED = -2  # as the checkout wrote it
 NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)  # our own reading must not look like a script's
@@ -44,7 +45,7 @@ class Snapshot:
 
     def save(self, entries: dict[str, Packed], edited: list[str]) -> None:
         self._listed = entries, edited
-        (self.folder / "entries").write_bytes(marshal.dumps(self._listed))
+        (self.folder / "entries").write_bytes(marshal.dumps(self._listed, FORMAT))
 
     def holds(self, name: str) -> bool:
         """Whether a file written at `name` would replace something, whatever runs have done to the tree since."""

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ from bisector.execution.workspace import Workspace
 from bisector.spec import Prompt, Server
 
 CLIENT = Path(__file__).with_name("client")
-CLIENT_PATHS = [CLIENT, *(Path(str(files(name))) for name in ("jinja2", "markupsafe"))]  # a sandbox must show these
+_LIBRARIES = filter(None, map(find_spec, ("jinja2", "markupsafe")))  # found without the time that it takes to load them
+CLIENT_PATHS = [CLIENT, *(Path(library.origin or "").parent for library in _LIBRARIES)]  # a sandbox must show these
 MAX_EVENT = 8 << 20  # bytes; the client sends far less, but a script in its sandbox could forge more
 MIN_REPLY = 2000  # bytes kept of each end of a reply, however many prompts there are
 KEPT_TOKENS, MIN_TOKENS = 2048, 64  # log-probabilities kept: of a whole run, and of the start of any reply
@@ -136,6 +137,7 @@ class ServerSession:
             whole = replace(whole, memory_growth=growth.host, gpu_memory_growth=whole.gpu_memory and growth.gpu)
         ends = [Capture(exit_code=0, seconds=seconds) for seconds in self._seconds]
         ends.append(replace(whole, seconds=max(0.0, whole.seconds - self.earlier_seconds)))
+        ends[0] = replace(ends[0], started_server=True)
         return [
             run.add_to(
                 replace(end, server_log=str(log).partition(STOPPING)[0], unread_bytes=end.unread_bytes + log.unread)

@@ -93,8 +93,8 @@ def _own_files(tree: Path, index: int) -> Path:
     return Path(f"{tree.parent}.git", str(index))
 
 
-def _git(part: Part, folder: Path, own: Path, *args: str) -> str:
-    return git(folder, f"--git-dir={own}", "--work-tree=.", *args, stop=part.mirror.mirrors.stop)
+def _git(part: Part, folder: Path, own: Path, *args: str, strict: bool = False) -> str:
+    return git(folder, f"--git-dir={own}", "--work-tree=.", *args, stop=part.mirror.mirrors.stop, strict=strict)
 
 
 def _clone(mirror: Mirror, own: Path, sparse: Sequence[str]) -> None:
@@ -121,27 +121,15 @@ def _clone(mirror: Mirror, own: Path, sparse: Sequence[str]) -> None:
 
 def _switch(part: Part, folder: Path, own: Path) -> None:
     try:
-        _git(
-            part,
-            folder,
-            own,
-            "-c",
-            "checkout.workers=0",
-            "checkout",
-            "--quiet",
-            "--force",
-            "--detach",
-            part.commit,
-            "--",
-        )
+        arguments = "-c", "checkout.workers=0", "checkout", "--quiet", "--force", "--detach", part.commit, "--"
+        _git(part, folder, own, *arguments, strict=True)
     except GitError as error:
-        if "unable to read" not in error.stderr and "invalid object" not in error.stderr:
+        if error.status and "unable to read" not in error.stderr and "invalid object" not in error.stderr:
             raise
-        raise BadInput(f"repo: files of {part.commit[:10]} are missing ({error.cause}); {MISSING_ADVICE}") from None
-    # A checkout can leave files out and still exit 0.
-    if missing := _git(part, folder, own, "ls-files", "-z", "--deleted").split("\0")[:-1]:
-        names = ", ".join(missing[:3]) + (", …" if missing[3:] else "")
-        raise BadInput(f"repo: files of {part.commit[:10]} are missing ({names}); {MISSING_ADVICE}")
+        # A checkout can leave files out and still exit 0. It also complains of those that `sparse` leaves out.
+        missing = [error.cause] if error.status else _git(part, folder, own, "ls-files", "-z", "-d").split("\0")[:-1]
+        if names := ", ".join(missing[:3]) + (", …" if missing[3:] else ""):
+            raise BadInput(f"repo: files of {part.commit[:10]} are missing ({names}); {MISSING_ADVICE}") from None
     if b".gitattributes\0" in (own / "index").read_bytes():  # without one, no file can be in LFS
         _fill_in_lfs(part, folder, own)
     _trust_times(own)

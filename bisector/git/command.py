@@ -25,6 +25,7 @@ ALWAYS = {
     "GCM_INTERACTIVE": "never",
     "GIT_ALLOW_PROTOCOL": "file",
     "GIT_LFS_SKIP_SMUDGE": "1",
+    "LC_ALL": "C",  # we read its complaints
     "GIT_NO_LAZY_FETCH": "1",
 }
 ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -45,8 +46,12 @@ def git(
     input: str = "",
     env: Mapping[str, str] = ISOLATED,
     stop: threading.Event | None = None,
+    strict: bool = False,
 ) -> str:
-    """Standard output. Bytes that are not UTF-8 survive as surrogates, so a diff can be fed back in."""
+    """Standard output. Bytes that are not UTF-8 survive as surrogates, so a diff can be fed back in.
+
+    With `strict`, an error that git reports counts even if it then exits 0.
+    """
     unset = [f"-u{name}" for name in INHERITED if name in os.environ]
     options = ["-C", str(folder.absolute()), "-c", "core.quotePath=false"]
     command = [*(["env", *unset] if unset else []), "git", *options, *args]
@@ -67,7 +72,7 @@ def git(
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)  # git removes its lock files on this signal
             raise
-    if process.returncode:
+    if process.returncode or (strict and b"error: " in err):
         raise GitError(process.returncode, err.decode(errors="replace"))
     return out.decode(errors="surrogateescape")
 

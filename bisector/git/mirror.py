@@ -23,6 +23,9 @@ DEFAULT_BRANCH = "refs/bisector/head"
 USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 REVIEW_REF = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merge))(.*)")
 FULL_SHA = re.compile(r"[0-9a-fA-F]{40}(?=$|[~^])")
+MOST_KEPT = 10_000
+
+_looked_at: dict[tuple[Path, int, str], bool] = {}
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,30 @@ class Mirror(ABC):
 
     def ensure(self, sha: str) -> bool:
         """Get a commit that was resolved earlier, perhaps on another machine. False if the repository lacks it."""
-        if self.path.exists() and self._parse(sha):
+        if self.path.exists() and self._look_at(sha) is not None:
             self.path.touch()
             return True
         self.refresh()
         if not self._parse(sha):
             self._fetch_commit(sha)
         return bool(self._parse(sha))
+
+    def has_submodules(self, sha: str) -> bool:
+        return bool(self._look_at(sha))
+
+    def _look_at(self, sha: str) -> bool | None:
+        """Whether the commit lists submodules, or None if it is not here. Every probe asks, so answers are kept."""
+        key = self.path, self.refreshed_at(), sha
+        if key not in _looked_at:
+            with suppress(GitError):
+                found = self.git(
+                    "cat-file", "--batch-check", input=f"{sha}^{{commit}}\n{sha}:.gitmodules\n"
+                ).splitlines()
+                if len(_looked_at) > MOST_KEPT:
+                    _looked_at.clear()
+                if " commit " in found[0]:
+                    return _looked_at.setdefault(key, " blob " in found[1])
+        return _looked_at.get(key)
 
     def resolve(self, field: str, ref: str) -> str:
         """Call `refresh` first."""

@@ -18,6 +18,8 @@ class MissingSubmodule(BadInput):
 
 def links(mirror: Mirror, commit: str) -> dict[str, tuple[str, str, str]]:
     """Each submodule's path, with its name, URL and commit. Like git, we pass over a link that has no URL."""
+    if not mirror.has_submodules(commit):
+        return {}
     try:
         listing = mirror.git("config", "-z", "--no-includes", f"--blob={commit}:.gitmodules", "--list")
     except GitError:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from statistics import fmean, median
+from statistics import median
 from typing import NoReturn
 
 from bisector import planner
@@ -13,6 +13,7 @@ from bisector.documents import Ends, Point
 from bisector.investigation import provisional
 from bisector.investigation.finding import Finding, finding_of
 from bisector.investigation.grading import RunGrader
+from bisector.investigation.kept_server import run_costs, try_keeping_server
 from bisector.investigation.lookahead import upcoming
 from bisector.investigation.picture import draw
 from bisector.investigation.shortcuts import favour_what_is_read, to_build_ahead
@@ -73,6 +74,7 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
         # Only once in a step, as an oracle that learns from other runs may judge these otherwise, and so on.
         if not relearnt and (relearnt := translation.set_aside(evidence)):
             continue
+        try_keeping_server(step, space, grader, ends)
         state = _state(step, space, survey.node, grader, ends, grader.marked)
         log = translation.log(runs, spent, verify=verify)
         decision = decide(survey.graph, state, log, evidence)
@@ -187,9 +189,7 @@ def _state(
     }
     if ends.good and space.target(ends.good[0]).build_key == space.target(ends.bad).build_key:
         built, build = range(2**62), 0.0  # one build serves every candidate
-    seconds = [run.seconds for run in step.runs if run.stage == "run"] or [0.0]
-    # The first run had to start its server, and the quickest has probably found one running.
-    run, start = (min(seconds), seconds[0] - min(seconds)) if step.spec.keep_server else (fmean(seconds), 0.0)
+    run, start = run_costs(step)
     return State(
         tallies=tallies,
         built=built,
@@ -200,7 +200,7 @@ def _state(
         exhausted=step.exhausted(),
         builds_left=step.builds_left(),
         min_failure_rate=step.spec.min_failure_rate,
-        seconds_run=sum(seconds),
+        seconds_run=sum(one.seconds for one in step.runs if one.stage == "run"),
     )
 
 

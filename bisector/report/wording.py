@@ -42,7 +42,8 @@ def counted(number: int, noun: str) -> str:
 def spent(cost: Cost) -> str:
     made = [counted(cost.builds, "build")] if cost.builds or not cost.downloads else []
     fetched = [counted(cost.downloads, "download")] if cost.downloads else []
-    return ", ".join([*made, *fetched, counted(cost.runs, "run")])
+    served = [counted(n, noun) for n, noun in ((cost.server_starts, "server start"), (cost.tokens, "token")) if n]
+    return ", ".join([*made, *fetched, counted(cost.runs, "run"), *served])
 
 
 def failures(failed: int, runs: int) -> str:

@@ -15,6 +15,7 @@ from bisector.capture import CANNOT_RUN, Capture
 from bisector.digest import digest
 from bisector.errors import BisectorError, Interrupted
 from bisector.git import Mirrors
+from bisector.investigation.kept_server import KEEPS_SERVER, TRIAL
 from bisector.investigation.shortcuts import unread_fact
 from bisector.investigation.step import MAIN, build_family, served_by, submitter_of, targets_of
 from bisector.investigation.subject import PREPARED, Prepared
@@ -25,7 +26,7 @@ from bisector.runtime.host import Host
 from bisector.spaces import LayoutContext, Target, space_kind
 from bisector.spec import parse_spec
 from bisector.store import jobs, journal, leases
-from bisector.store.costs import SOURCE_BUILDS
+from bisector.store.costs import SOURCE_BUILDS, add_serving
 from bisector.store.leases import Lease
 from bisector.store.tables import Build, Job, Probe
 
@@ -124,18 +125,15 @@ class _RunProbe:
             kind.lay_out(target, context),
             self.probe.target.get("refuted", {}).get(target.build_key, ()),
         )
-        # What the ends show is believed before anything is verified, so neither goes on from another's build.
-        is_end = any(target.build_key == end.build_key for end in target.at_the_ends())
-        builder = builds.Builder(home, job, "", refuted_by, incremental=not is_end)
-        if target.rebuild:
-            builder = builds.Builder(home, job, f"{self.job.id} {target.build_key}")
-        elif not self._may_be_warm(target):
-            builder = builds.Builder(home, job, target.build_key, refuted_by)
+        clean = "" if self._may_be_warm(target) else target.build_key
+        builder = builds.Builder(
+            home, job, f"{self.job.id} {target.build_key}" if target.rebuild else clean, refuted_by
+        )
         return stack.enter_context(builder.build(layout, watch, gpus))
 
     def _may_be_warm(self, target: Target) -> bool:
         """Only where verification will follow, or where a search has run this very build already."""
-        if not self.spec.verify:
+        if target.rebuild or not self.spec.verify:
             return False
         if served_by(self.probe.search) in VERIFIED:
             return True
@@ -165,7 +163,12 @@ class _RunProbe:
     def _run(self, opened: list[builds.Build]) -> None:
         seeds, count = self.probe.seeds, len(opened)
         # Verification and follow-ups start a server afresh for each run, since they need independent runs.
-        together = self.probe.search == MAIN and count == 1 and not (self.raised or {}).get("fresh_start")
+        together = (
+            self.probe.search == MAIN
+            and count == 1
+            and self._shares_server(self.targets[0])
+            and not (self.raised or {}).get("fresh_start")
+        )
         while seeds:
             turn = -len(seeds) % count  # counted from the end, so that another worker can take over
             with self.worker.devices(self.job, "run", self.watch.stop) as gpus:
@@ -180,6 +183,15 @@ class _RunProbe:
                 self._record_run(self.targets[turn], capture, seeds)
                 if not seeds:
                     return
+
+    def _shares_server(self, target: Target) -> bool:
+        if self.spec.keep_server or TRIAL in target.run_env:
+            return True
+        if self.spec.repro or any(target.candidate == end["candidate"] for end in target.ends):
+            return False
+        with self.worker.db.read() as session:
+            keeps = journal.fact(session, self.job.id, KEEPS_SERVER)
+        return bool(keeps and keeps.value and target.ends)
 
     def _record_build(self, target: Target, build: builds.Build) -> None:
         made = Build(job_id=self.job.id, build_key=target.build_key, worker=self.worker.name)
@@ -206,6 +218,7 @@ class _RunProbe:
         columns |= {"label": label_of(target)} if len(self.targets) > 1 else {}
         with leases.fenced(self.worker.db, self.lease) as (session, job, held):
             journal.add_run(session, job, held, capture, **columns)
+            add_serving(session, job.id, capture)
             held.seeds, held.faults, held.error = left, 0, None
             if not left and self.ahead:
                 jobs.request_plan(session, job.id)

@@ -22,6 +22,8 @@ FIRST_RETRY = 0.5
 # Seconds that a job may wait for a slot before others must give way. Shorter turns would mostly reload models.
 TURN = 10.0
 
+_busy, _owned = aliased(Probe), aliased(Job)  # making one takes longer than the claim that uses it
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -33,8 +35,7 @@ class Lease:
 
 def share() -> ColumnElement[int]:
     """How many slots a probe's job holds."""
-    busy = aliased(Probe)
-    return select(func.count()).where(busy.job_id == Probe.job_id, _holds_slot(busy)).scalar_subquery()
+    return select(func.count()).where(_busy.job_id == Probe.job_id, _holds_slot(_busy)).scalar_subquery()
 
 
 def built_on(worker: str) -> ColumnElement[bool]:
@@ -43,8 +44,7 @@ def built_on(worker: str) -> ColumnElement[bool]:
 
 def claim(db: Database, worker: str, seconds: float, where: Sequence[ColumnElement[bool]]) -> Lease | None:
     """Take the most deserving queued probe that meets `where` (conditions on Probe and Job)."""
-    busy, owned = aliased(Probe), aliased(Job)
-    owner_share = select(func.count()).where(busy.job_id == owned.id, owned.owner == Job.owner, _holds_slot(busy))
+    owner_share = select(func.count()).where(_busy.job_id == _owned.id, _owned.owner == Job.owner, _holds_slot(_busy))
     since = Probe.queued_at - case((built_on(worker), TURN), else_=0)
     best = (
         select(Probe.id)

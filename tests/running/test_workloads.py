@@ -9,6 +9,7 @@ import pytest
 from bisector.builds import Builder, Job, Watch, check_spec
 from bisector.capture import CaptureNeeds
 from bisector.errors import BadInput
+from bisector.investigation import kept_server
 from bisector.settings import Settings
 from bisector.spec import parse_spec, read_fields
 from bisector.store import journal
@@ -252,7 +253,7 @@ def test_a_kept_server_answers_one_run_for_each_seed_until_one_fails(run):
     assert [one.server_log.count("got ") for one in (first, second, failed)] == [1, 1, 1]
     assert '"seed": 12' in second.server_log
     assert "13 is request 3" in failed.server_error
-    assert len(run(["a"], seeds=[11, 12])) == 1
+    assert [one.started_server for one in (first, second, failed)] == [True, False, False]
 
 
 def test_each_run_of_a_kept_server_has_the_whole_time_limit(run):
@@ -278,3 +279,21 @@ def test_the_search_shares_a_server_and_verification_does_not(tmp_path):
         places = [(run.search, place[journal.capture(session, document.id, run.number).seed]) for run in runs]
     assert max(place for search, place in places if search == "main") > 1
     assert {place for search, place in places if search == "verify"} == {1}
+
+
+@pytest.mark.parametrize("only_at_first", [False, True])
+def test_a_server_is_kept_up_only_if_the_bug_shows_that_way(tmp_path, monkeypatch, only_at_first):
+    monkeypatch.setattr(kept_server, "LEAST_SAVED", 0)
+    count = f"open('{tmp_path}/runs', 'a').write('x'); runs = os.path.getsize('{tmp_path}/runs')"
+    broken = f"{count}; text = text if runs % 2 or ({only_at_first} and len(seen) > 1) else '!' * 40"
+    repo = Repo(tmp_path / "repo")
+    shas = repo.line([{"engine": ENGINE, "rule": broken if number >= 4 else ""} for number in range(6)])
+    job = {"repo": str(repo.path), "good": shas[0], "server": "RULE=$(cat rule) exec ./engine", "verify": False}
+    document = bisect(job | {"prompts": ["a"], "confidence": 0.95, "oracle": {"kind": "match", "bad": "!{40}"}})
+    with closing(Database(Settings.load().database)) as db, db.read() as session:
+        runs = journal.observations(session, document.id, after=0)
+        shared = [run.candidate for run in runs if not journal.capture(session, document.id, run.number).started_server]
+    assert document.result.culprit.id == shas[4]
+    assert document.cost.server_starts == len(runs) - len(shared)
+    assert shas[-1] in shared
+    assert (set(shared) == {shas[-1]}) == only_at_first

@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from html.parser import HTMLParser
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
-import httpx
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
 from bisector.access import Submitter, without_credentials
 from bisector.builds.python.indexes import index_settings, local_path
 from bisector.errors import BadInput, Fault
 from bisector.spec import JobSpec
-from bisector.transport import guarded_client
+
+if TYPE_CHECKING:
+    import httpx
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 SOURCE_LINK = re.compile(
@@ -84,7 +85,7 @@ class Index:
             return
         reply = self._get(page)
         base = str(reply.url.copy_with(userinfo=b""))
-        if reply.status_code == httpx.codes.NOT_FOUND:
+        if reply.status_code == 404:
             return
         if "json" not in reply.headers.get("content-type", ""):
             yield from _Links(base, reply.text).files
@@ -93,7 +94,11 @@ class Index:
             url = urldefrag(urljoin(base, file["url"])).url
             yield Release(url=url, yanked=bool(file.get("yanked")), date=file.get("upload-time") or "")
 
-    def _get(self, url: str) -> httpx.Response:
+    def _get(self, url: str) -> "httpx.Response":
+        import httpx  # slow to load, and most jobs never fetch anything
+
+        from bisector.transport import guarded_client
+
         by = self.by if self.spec.index else replace(self.by, admin=True)  # the operator's own may well be private
         cert, shown = index_settings(self.spec).cert, without_credentials(url)
         try:
@@ -101,7 +106,7 @@ class Index:
                 reply = web.get(url, headers={"Accept": ACCEPT})
         except httpx.HTTPError as error:
             raise Fault(f"index: cannot reach {shown!r}: {error}") from None
-        if reply.is_error and reply.status_code != httpx.codes.NOT_FOUND:
+        if reply.is_error and reply.status_code != 404:
             raise (Fault if reply.is_server_error else BadInput)(f"index: {shown!r} answered {reply.status_code}")
         return reply
 
