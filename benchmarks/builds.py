@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import psutil
+from overhead import provisional_seconds
 
 from bisector.builds import Builder, Job, Layout, Watch
 from bisector.spec import parse_spec
@@ -111,11 +112,14 @@ def finish_job(folder, process):
 def git_bisect(repo, shas, env):
     """From a tree with nothing built, as Bisector starts. Make then rebuilds only what each step changes."""
     git(repo, "clean", "-qfdx")
+    for end in (shas[0], shas[-1]):  # one look at each
+        git(repo, "checkout", "-q", end)
+        subprocess.run(f"{BUILD} && ./engine", shell=True, cwd=repo, env=env)
     git(repo, "bisect", "start", shas[-1], shas[0])
     log = git(repo, "bisect", "run", "sh", "-c", f"{BUILD} || exit 125; echo BUILT; ./engine", env=env)
     culprit = git(repo, "rev-parse", "refs/bisect/bad").strip()
     git(repo, "bisect", "reset")
-    return culprit, log.splitlines().count("BUILT")
+    return culprit, 2 + log.splitlines().count("BUILT"), None
 
 
 def speed(folder, options, flags):
@@ -124,23 +128,22 @@ def speed(folder, options, flags):
     spec = {"repo": str(repo), "good": shas[0], "bad": shas[-1], "build": BUILD}
 
     def bisector(repro):
-        job = finish_job(folder, start_job(folder, spec | repro, flags))
-        return job["result"]["culprit"]["id"], job["cost"]["builds"]
+        began, job = time.time(), finish_job(folder, start_job(folder, spec | repro, flags))
+        return job["result"]["culprit"]["id"], job["cost"]["builds"], provisional_seconds(job, began)
 
-    cached = {"CC": "ccache cc", "CCACHE_DIR": str(folder / "ccache")}
     shipped = {"repro": "./check.sh", "files": {"check.sh": "#!/bin/sh\necho checking; ./engine"}}
     contenders = {
         "git bisect run": lambda: git_bisect(repo, shas, os.environ),
-        "git bisect run, ccache": lambda: git_bisect(repo, shas, os.environ | cached),
         "bisector run, cold cache": lambda: bisector({"repro": "./engine"}),
         "bisector run again, another repro": lambda: bisector(shipped),
     }
     baseline = None
     for name, work in contenders.items():
-        (culprit, builds), wall, cpu = timed(work)
+        (culprit, builds, early), wall, cpu = timed(work)
         assert culprit == shas[planted], f"{name} blamed {culprit}"
         baseline = baseline or (wall, cpu)
         ratios = f"{wall:6.1f} s ({wall / baseline[0]:.2f}x)  CPU {cpu:6.1f} s ({cpu / baseline[1]:.2f}x)"
+        ratios += f"  provisional {early:6.1f} s ({early / baseline[0]:.2f}x)" if early else ""
         print(f"{name:38}{builds:3} builds {ratios}", flush=True)
 
 

@@ -10,6 +10,7 @@ The three contenders run at the same time, since each sleeps most of it.
 import argparse
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -46,17 +47,21 @@ def with_bisector(folder, spec, nvml, shortcuts):
         job_id = service.submit(spec)
         while not (job := service.job(job_id))["ended_at"]:
             time.sleep(5)
-    return job["result"]["culprit"]["id"], job["cost"]["builds"], job["cost"]["runs"], job["cost"]["seconds"]
+    cost = job["cost"]
+    return job["result"]["culprit"]["id"], cost["builds"], cost["runs"], cost["seconds"], job["provisional"]["seconds"]
 
 
 def with_git(folder, spec):
-    """As people use it: incremental builds with ccache, and one run of each commit."""
+    """As people use it: incremental builds with ccache, one look at each end, and one run of each commit."""
     git(spec["repo"], "clone", "-q", ".", folder)
     env, started = os.environ | {"CC": "ccache cc", "CCACHE_DIR": f"{folder}.ccache"}, time.monotonic()
+    for end in (spec["good"], spec["bad"]):
+        git(folder, "checkout", "-q", end)
+        subprocess.run(f"{spec['build']}; {spec['repro']}", shell=True, cwd=folder, env=env)
     git(folder, "bisect", "start", spec["bad"], spec["good"])
     log = git(folder, "bisect", "run", "sh", "-c", f"{spec['build']}; echo BUILT; {spec['repro']}", env=env)
-    steps = log.splitlines().count("BUILT")
-    return git(folder, "rev-parse", "refs/bisect/bad").strip(), steps, steps, time.monotonic() - started
+    steps = 2 + log.splitlines().count("BUILT")
+    return git(folder, "rev-parse", "refs/bisect/bad").strip(), steps, steps, time.monotonic() - started, None
 
 
 def main():
@@ -80,9 +85,10 @@ def main():
         }
         baseline = contenders["shortcuts off"].result()[3]
         for name, contender in contenders.items():
-            blamed, builds, runs, seconds = contender.result()
+            blamed, builds, runs, seconds, early = contender.result()
             assert blamed == shas[culprit], f"{name} blamed {blamed}"
-            print(f"{name:16}{builds:3} builds {runs:3} runs {seconds:7.0f} s ({seconds / baseline:.2f}x)")
+            likely = f", provisional after {early:.0f} s" if early else ""
+            print(f"{name:16}{builds:3} builds {runs:3} runs {seconds:7.0f} s ({seconds / baseline:.2f}x){likely}")
 
 
 if __name__ == "__main__":

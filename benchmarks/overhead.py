@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 BISECTOR = [sys.executable, "-m", "bisector"]
@@ -24,16 +25,17 @@ class Measured:
     seconds: float
     megabytes: float
     output: str
+    began: float  # by the wall clock
 
 
 def measure(command: list[str], folder: Path, **env: str) -> Measured:
-    started = time.monotonic()
+    started, began = time.monotonic(), time.time()
     with subprocess.Popen(
         command, cwd=folder, env=os.environ | env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    return Measured(time.monotonic() - started, usage.ru_maxrss / 1024, output)
+    return Measured(time.monotonic() - started, usage.ru_maxrss / 1024, output, began)
 
 
 def make_history(folder: Path, commits: int, files: int) -> str:
@@ -58,8 +60,11 @@ def make_history(folder: Path, commits: int, files: int) -> str:
 
 
 def with_git(repo: Path, good: str, bad: str, repro: str) -> tuple[float, str]:
-    script = 'git bisect start "$2" "$1" && git bisect run sh -c "$3" >/dev/null && git rev-parse refs/bisect/bad'
-    done = measure(["sh", "-c", script, "sh", good, bad, repro], repo)
+    """After one look at each end, as a careful user does."""
+    looks = 'at=$(git symbolic-ref -q --short HEAD || git rev-parse HEAD); for end in "$1" "$2"; do '
+    looks += 'git checkout -q "$end"; sh -c "$3" >/dev/null; done; git checkout -q "$at"'
+    search = 'git bisect start "$2" "$1" && git bisect run sh -c "$3" >/dev/null && git rev-parse refs/bisect/bad'
+    done = measure(["sh", "-c", f"{looks}; {search}", "sh", good, bad, repro], repo)
     measure(["git", "bisect", "reset"], repo)
     return done.seconds, done.output.split()[-1]
 
@@ -72,9 +77,15 @@ def with_bisector(repo: Path, good: str, bad: str, repro: str, *flags: str) -> t
     return done, json.loads(done.output)
 
 
+def provisional_seconds(job: dict, began: float) -> float:
+    """From the start of the command, so with its imports, which the job's own clock leaves out."""
+    return datetime.fromisoformat(job["created_at"]).timestamp() - began + job["provisional"]["seconds"]
+
+
 def row(name: str, git: str, done: Measured, job: dict) -> None:
-    cost = job["cost"]
-    print(f"| {name} | {git} | {done.seconds:.1f} s | {done.megabytes:.0f} MB | {cost['builds']} | {cost['runs']} |")
+    cost, likely = job["cost"], job["provisional"]
+    early = f"{provisional_seconds(job, done.began):.1f} s, {likely['runs']} runs" if likely else ""
+    print(f"| {name} | {git} | {early} | {done.seconds:.1f} s, {cost['runs']} runs | {done.megabytes:.0f} MB |")
 
 
 def side_by_side(name: str, repo: Path, good: str, bad: str, repro: str) -> dict:
@@ -95,7 +106,7 @@ def made_up(scratch: Path, commits: int, files: int) -> dict:
 
 
 def all_sizes(scratch: Path) -> None:
-    jobs = {size: made_up(scratch, *size) for size in ((1000, 1000), (10_000, 1000), (1000, 10_000))}
+    jobs = {size: made_up(scratch, *size) for size in ((1000, 1000), (1000, 10_000), (10_000, 10_000))}
 
     # The job looks for a very rare bug that is not there, and so spends its whole budget of runs on the endpoints.
     repo, repeated = scratch / "1000-1000", {}
@@ -122,7 +133,7 @@ def all_sizes(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    print("| history | `git bisect run` | `bisector run` | peak memory | candidates | runs |\n" + "| --- " * 6 + "|")
+    print("| history | `git bisect run` | provisional | verified | peak memory |\n" + "| --- " * 5 + "|")
     with tempfile.TemporaryDirectory() as name:
         match sys.argv[1:]:
             case []:

@@ -12,13 +12,14 @@ from statistics import fmean
 from bisector.documents import Ends
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.step import MAIN, OutOfBudget, PlanningStep
+from bisector.planner import Tally
 from bisector.report.wording import short
 from bisector.spaces import Space
 
 KEEPS_SERVER = "keeps the server"  # a fact, which workers read
 TRIAL = "BISECT_KEPT_SERVER"  # set on the target of the trial
 FAILURES_EXPECTED, MOST_TRIED = 3, 24
-LEAST_SAVED = 0.5  # seconds a run; less does not repay the trial
+LEAST_SAVED, START_SHARE = 0.5, 1 / 3  # seconds, and the share of a run; a shorter start does not repay the trial
 
 
 def try_keeping_server(step: PlanningStep, space: Space, grader: RunGrader, ends: Ends) -> None:
@@ -26,11 +27,14 @@ def try_keeping_server(step: PlanningStep, space: Space, grader: RunGrader, ends
     spec, bad = step.spec, space.target(ends.bad)
     if spec.keep_server or spec.repro or step.search != MAIN or grader.measures or grader.drifts:
         return
-    fresh, inside = grader.tally(bad), any(run.candidate not in (*ends.good, ends.bad) for run in step.runs)
-    if not (inside and fresh.good and fresh.bad) or step.recall(KEEPS_SERVER) is not None:
+    tested = {run.candidate for run in step.runs if run.search == MAIN}
+    if tested <= {*ends.good, ends.bad} or step.recall(KEEPS_SERVER) is not None:
         return
-    first = step.capture(step.runs_of(bad)[0], keep=True)
-    if (first.start_seconds or 0) < max(LEAST_SAVED, first.seconds / 2):
+    first = next((step.capture(run, keep=True) for run in step.runs_of(bad)), None)
+    if not first or (first.start_seconds or 0) <= max(LEAST_SAVED, START_SHARE * first.seconds):
+        return
+    fresh = sum((tally for name in tested if (tally := grader.tally(space.target(name))).bad), Tally())
+    if not fresh.good:
         return
     trial, rate = replace(bad, run_env={**bad.run_env, TRIAL: "1"}), fresh.bad / fresh.runs
     if not (runs := step.runs_of(trial)) or any(target.key == trial.key for _, target in step.in_flight()):

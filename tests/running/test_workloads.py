@@ -284,6 +284,7 @@ def test_the_search_shares_a_server_and_verification_does_not(tmp_path):
 @pytest.mark.parametrize("only_at_first", [False, True])
 def test_a_server_is_kept_up_only_if_the_bug_shows_that_way(tmp_path, monkeypatch, only_at_first):
     monkeypatch.setattr(kept_server, "LEAST_SAVED", 0)
+    monkeypatch.setattr(kept_server, "START_SHARE", 0)
     count = f"open('{tmp_path}/runs', 'a').write('x'); runs = os.path.getsize('{tmp_path}/runs')"
     broken = f"{count}; text = text if runs % 2 or ({only_at_first} and len(seen) > 1) else '!' * 40"
     repo = Repo(tmp_path / "repo")
