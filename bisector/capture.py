@@ -45,6 +45,7 @@ class Demands:
     must_call: bool = False
     max_tokens: int | None = None
     logprobs: bool = False
+    is_whole: bool = True  # False for what was only picked out of a script
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Capture:
     started_server: bool = field(default=False, compare=False)  # not if it found one running, or needs none
     # What was measured. None where that was not possible, as for runs that shared a server.
     start_seconds: float | None = None  # until the server was ready
+    script_seconds: float | None = None  # of a repro that was run beside a server
     memory: int | None = None  # bytes: the most that its processes held at once
     memory_growth: int | None = None  # how much they took after the server's first reply
     gpu_memory: int | None = None

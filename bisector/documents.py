@@ -135,6 +135,25 @@ class Step(BaseModel):
     share: float = Field(description="Of the gap between the ends")
 
 
+class SymptomReport(BaseModel):
+    """One kind of observation that separates the two ends."""
+
+    kind: str = Field(description="The detector that saw it, such as failure, text, contract, device, speed or memory")
+    text: str = Field(description="In words that complete 'It…', such as 'is 3.1 times slower'")
+    culprit: Culprit | None = Field(None, description="Where it begins. One that is not the job's is in `further` too")
+    by: str | None = Field(None, description="With no culprit: a candidate by which it has begun, if one is known")
+    confidence: float | None = None
+    verification: list[Check] = Field([], description="For a symptom that had a search of its own")
+
+
+class Observed(BaseModel):
+    """A row of the table of the two ends. A cell is empty where that end does not show it."""
+
+    name: str
+    good: str
+    bad: str
+
+
 class Point(BaseModel):
     """What one candidate measured."""
 
@@ -171,6 +190,7 @@ class Result(BaseModel):
     change: Literal["regression", "fix"] = "regression"
     oracle: str
     summary: str
+    symptoms: list[SymptomReport] = Field([], description="The headline first, then the others as they are placed")
     culprit: Culprit | None = None
     further: list[Culprit] = Field(
         [], description="The other culprits, oldest first: later breaks, or the smaller steps of a measurement"
@@ -231,6 +251,7 @@ class Progress(BaseModel):
     notes: list[Note] = []
     picture: list[Cell] = Field([], description="The main search's range, oldest first")
     first_look: list[Look] = Field([], description="Each end that has run, good before bad. Kept when the job ends")
+    observed: list[Observed] = Field([], description="The two ends side by side. Kept when the job ends")
     marks: dict[str, Verdict] = Field({}, description="The candidates that a person has marked as a whole")
     verdicts: list[dict[str, str]] = Field([], description="All that people have ruled, as a spec's `verdicts`")
 

@@ -17,7 +17,7 @@ from score import score
 from setups import MODELS, TOKENS, TOP
 
 from bisector.engines.client import answers
-from bisector.oracles.reference.learning import OWN_PROMPTS, OWN_SYSTEM
+from bisector.oracles.detectors.distance import OWN_PROMPTS, OWN_SYSTEM
 
 
 def ask(client, prompt, system=None):

@@ -1,23 +1,19 @@
 """`bisector judge --reference`: the reference oracle's opinion of one saved output, beside the good build's."""
 
-import json
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from bisector.capture import Capture, Reply, Token
-from bisector.engines.client import answers
 from bisector.errors import BadInput, Fault
 from bisector.judges import Judge, encoder
 from bisector.judges.choice import open_scorer
 from bisector.oracles import Endpoints, Judgement
 from bisector.oracles.coherence.layout import plain_layout
 from bisector.oracles.records import Asked, NoScorer
-from bisector.oracles.reference.learning import judge_pair
+from bisector.oracles.reference.pair import judge_pair
+from bisector.oracles.replies import read_replies
 
 
 def compare_outputs(
@@ -54,16 +50,8 @@ def _say(line: str) -> None:
 
 def _capture(output: str, prompt: str) -> Capture:
     """A server's saved reply, or its stream of events, is read as in a job if it holds log-probabilities."""
-    found: dict[int, answers.Answer] = {}
-    lines = output.strip().split("\n")
-    for document in [output] + [line.removeprefix("data:") for line in lines if len(lines) > 1]:
-        with suppress(*answers.MALFORMED, RecursionError):
-            answers.read(found, json.loads(document))
-    if any(answer.tokens for answer in found.values()):
-        with suppress(ValueError):
-            fields = [one.fields() | {"prompt": prompt} for one in found.values()]
-            return Capture(replies=TypeAdapter(tuple[Reply, ...]).validate_python(fields))
-    return Capture(stdout=output)
+    replies = read_replies(output, prompt)
+    return Capture(replies=replies) if any(reply.tokens for reply in replies) else Capture(stdout=output)
 
 
 def _score(model: str | None, asked: Sequence[Asked]) -> list[list[Token]]:

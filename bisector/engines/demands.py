@@ -1,17 +1,33 @@
 """Reads what a request demands of its reply, in the spellings of OpenAI, llama.cpp, vLLM, SGLang, TGI and ollama."""
 
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from bisector.capture import Demands
 from bisector.spec import Prompt
 
+MOST_TRIED = 20
+_OPENS_A_BODY = re.compile(r'\{\s*"')
 _GROUPS = ("options", "parameters", "sampling_params", "structured_outputs")
 _LIMITS = ("max_completion_tokens", "max_tokens", "n_predict", "num_predict", "max_new_tokens")
 
 
 def demands_of(prompt: Prompt) -> Demands:
     return read_request(prompt.request or {"max_tokens": prompt.max_tokens})
+
+
+def demands_in_script(script: str) -> Demands:
+    """Those of the first request body that a script holds, as it would for curl."""
+    for opening in islice(_OPENS_A_BODY.finditer(script), MOST_TRIED):
+        with suppress(ValueError, RecursionError):
+            body, _ = json.JSONDecoder().raw_decode(script, opening.start())
+            if body.keys() & {"messages", "prompt", "inputs"}:
+                return read_request(body)
+    return Demands()
 
 
 def read_request(request: Mapping[str, Any]) -> Demands:

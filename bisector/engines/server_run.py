@@ -29,6 +29,7 @@ class ServerRun:
         self._status: int | None = None
         self._finished: int | None = None
         self._start_seconds: float | None = None
+        self._script_seconds: float | None = None
 
     def hear(self, event: Any) -> None:
         match event:
@@ -36,6 +37,8 @@ class ServerRun:
                 self._add_reply(event)
             case {"ready": float(seconds)}:
                 self._start_seconds = seconds
+            case {"script": float(seconds)}:
+                self._script_seconds = seconds
             case {"finished": int(code)}:
                 self._finished = code
             case {"error": str() | None as text, "status": int() | None as status}:
@@ -50,6 +53,7 @@ class ServerRun:
             extra_replies=extra if self._asked else None,
             server_error=self._error or capture.server_error,
             start_seconds=self._start_seconds,
+            script_seconds=self._script_seconds,
         )
         if cut := sum(size for size, _ in self._cuts.values()):
             capture = replace(

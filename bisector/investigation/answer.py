@@ -12,6 +12,7 @@ from bisector.documents import (
     Result,
     Sample,
     Suspect,
+    SymptomReport,
 )
 from bisector.investigation.caveats import caveats
 from bisector.investigation.doubts import qualify
@@ -28,7 +29,7 @@ TITLE = 80  # characters
 LOG_TAIL = 4000  # characters
 
 
-def answer(subject: Subject, finding: Finding, grader: RunGrader | None, crash: Finding | None) -> Result:
+def answer(subject: Subject, finding: Finding, grader: RunGrader | None, symptoms: list[SymptomReport]) -> Result:
     step, space = subject.step, subject.space
     oracle = grader.oracle.name if grader else step.spec.oracle.kind
     culprit = space.detail(finding.culprit) if finding.culprit else None
@@ -40,7 +41,8 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, crash: 
         outcome=finding.outcome,
         change="fix" if finding.fix else "regression",
         oracle=oracle,
-        summary=summary,
+        summary=summary + _in_words(symptoms, finding),
+        symptoms=symptoms,
         culprit=culprit,
         further=[space.detail(one) for one in finding.further],
         verification=finding.checks,
@@ -54,7 +56,7 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, crash: 
         ],
         failure_rate=FailureRate(before=_rate(finding.before), after=_rate(finding.after)),
         failures=FailureCounts(before=_counts(finding.before), after=_counts(finding.after)) if grader else None,
-        notes=caveats(subject, finding, grader, culprit, crash),
+        notes=caveats(subject, finding, grader, culprit),
         next_step=next_step,
         evidence=_evidence(subject, finding, grader) if grader else Evidence(),
         log=_log(subject, finding.witness) if finding.outcome == "untestable" else None,
@@ -62,10 +64,15 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, crash: 
         ends=space.ends(),
         at=None if step.spec.space.ends_are_commits else subject.prepared["bad"] or None,
         hardware="; ".join(sorted({run.hardware for run in step.runs})),
-        judge=judge[0] if judge and oracle == "coherence" else None,
+        judge=judge[0] if judge and grader and grader.fallible else None,
         models=subject.prepared["revisions"],
     )
     return qualify(FinishedSearch(subject, space, finding, grader), result) if grader else result
+
+
+def _in_words(symptoms: list[SymptomReport], finding: Finding) -> str:
+    subject = "Without it, the engine" if finding.fix else "It" if finding.culprit else "The bad end"
+    return f" {subject} {', and '.join(one.text for one in symptoms)}." if symptoms else ""
 
 
 def _sentences(

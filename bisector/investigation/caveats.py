@@ -14,12 +14,10 @@ from bisector.oracles import was_run
 from bisector.report.wording import counted, failures, short
 
 MAX_STRETCHES = 8
-BORDERLINE, PLAIN = 0.8, 0.95  # coherence scores, of which 0.5 and over is broken
+BORDERLINE, PLAIN = 0.8, 0.95  # chances of being broken, of which 0.5 and over is broken
 
 
-def caveats(
-    subject: Subject, finding: Finding, grader: RunGrader | None, culprit: Culprit | None, crash: Finding | None
-) -> list[Note]:
+def caveats(subject: Subject, finding: Finding, grader: RunGrader | None, culprit: Culprit | None) -> list[Note]:
     step = subject.step
     notes = [*_about_the_culprit(subject, finding, culprit)] if culprit else []
     notes += finding.notes
@@ -28,12 +26,6 @@ def caveats(
             "The answer was not verified (`verify: false`): a broken build or a reverted break could be behind it."
         )
         notes.append(Note(code="not_verified", message=message))
-    if crash and crash.last:
-        message = (
-            f"The crash at the bad end begins {'at' if crash.culprit else 'by'} {short(crash.last)}, but the text is "
-            "already broken before that, so the search went on to where the text breaks."
-        )
-        notes.append(Note(code="crash_hides_broken_text", message=message))
     if grader:
         notes += _milder(subject, finding, grader)
         notes += _stretches(subject, finding, grader)
@@ -73,9 +65,9 @@ def _milder(subject: Subject, finding: Finding, grader: RunGrader) -> Iterator[N
 
     def worst(candidate: str) -> float:
         runs = subject.step.runs_of(subject.space.target(candidate))
-        return max((grader.judgement(run).score or 0.0 for run in runs), default=0.0)
+        return max((grader.judgement(run).chance_of_being_bad for run in runs), default=0.0)
 
-    if grader.oracle.name != "coherence" or not finding.culprit or finding.fix:
+    if not grader.fallible or grader.measures or not finding.culprit or finding.fix:
         return
     if worst(finding.culprit) < BORDERLINE and worst(finding.ends.bad) >= PLAIN:
         message = (

@@ -36,17 +36,16 @@ def _sides(finished: FinishedSearch) -> tuple[list[str], list[str]]:
 def _weigh_the_judge(finished: FinishedSearch, result: Result) -> Iterator[Note]:
     """A text that is printed three times is judged three times alike, so each distinct text counts once."""
     step, grader, oracle = finished.step, finished.grader, finished.grader.oracle
-    if not (isinstance(oracle, BaseOracle) and oracle.fallible) or result.outcome not in ("found", "range"):
+    if not grader.fallible or result.outcome not in ("found", "range"):
         return
 
     def scores(candidates: Sequence[str], verdict: str) -> dict[str | None, float]:
         """For each distinct output with that verdict, the chance that it is broken."""
         found = {}
         for run in (run for run in _runs(finished, candidates) if grader.verdict(run) == verdict):
-            read, judged = reading(step, oracle, run), grader.judgement(run)
-            score = judged.score if judged.chance is None else judged.chance
-            certain = read.failed or score is None or run.correction or grader.corrections.ruling(step, oracle, run)
-            found[read.output] = float(verdict == "bad") if certain else score or 0.0
+            read = reading(step, oracle, run)
+            certain = read.failed or run.correction or grader.corrections.ruling(step, oracle, run)
+            found[read.output] = float(verdict == "bad") if certain else grader.judgement(run).chance_of_being_bad
         return found
 
     passing, failing = _sides(finished)
@@ -99,11 +98,12 @@ def _cut(finished: FinishedSearch) -> Iterator[Note]:
 
 def _swapped(finished: FinishedSearch, result: Result) -> Iterator[Note]:
     """An oracle that takes the good ref for right calls any change from it bad, so it cannot see swapped ends."""
-    name = finished.grader.oracle.name
-    if name in ("same-output", "reference") and finished.finding.fix and result.outcome in ("found", "range"):
+    oracle = finished.grader.oracle
+    trusts_good = isinstance(oracle, BaseOracle) and oracle.trusts_good
+    if trusts_good and finished.finding.fix and result.outcome in ("found", "range"):
         result.summary += " If `good` and `bad` were swapped by mistake, it broke it instead."
         message = (
-            f"`good` is newer than `bad`, and the {name} oracle takes whatever `good` prints for right. "
+            f"`good` is newer than `bad`, and the {oracle.name} oracle takes whatever `good` prints for right. "
             "It shows where the output changes, not which side is correct: read both outputs."
         )
         yield Note(code="ends_may_be_swapped", message=message)

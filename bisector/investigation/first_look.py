@@ -9,12 +9,13 @@ from typing import Literal
 from bisector.capture import Capture
 from bisector.documents import Ends, Evidence, Look, Note, Outcome, Result, Sample
 from bisector.investigation import mistakes
+from bisector.investigation.ends_table import show_ends
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.mistakes import Mistake
 from bisector.investigation.step import OutOfBudget, Pending, RunRequest
 from bisector.investigation.subject import Subject
-from bisector.oracles import Unusable, failure_of
-from bisector.oracles.base import blame, showing
+from bisector.oracles import Unusable, failure_of, oracle_kind
+from bisector.oracles.base import blame, last_lines, showing
 from bisector.output.terminal import render
 from bisector.report.wording import short
 from bisector.store import jobs
@@ -36,6 +37,7 @@ def look_first(subject: Subject, make_grader: MakeGrader) -> Result | None:
     # A build that failed may succeed when it is tried again, and then there is more to show.
     if any(shown.get(end) not in ("run", run.stage) for end, run in look.runs.items()):
         step.progress.first_look = [look.unjudged(end) for end in look.runs]
+        show_ends(step, subject.space, ends)
         # Progress is saved when a step ends, and the judge may take minutes to load.
         with step.db.write() as session:
             jobs.request_plan(session, step.job.id)
@@ -48,6 +50,7 @@ def look_first(subject: Subject, make_grader: MakeGrader) -> Result | None:
     if any(one.verdict is None for one in step.progress.first_look):
         with suppress(OutOfBudget):
             unusable = look.judge(make_grader(ends))
+            show_ends(step, subject.space, ends)
     return look.says_nothing() or (look.checked(unusable) if step.recall(jobs.ONLY_THE_FIRST_LOOK) else None)
 
 
@@ -77,7 +80,8 @@ class _FirstLook:
         else:
             answer, source = mistakes.answer_in(capture, self.spec), _source(capture)
             shown = showing("good", "It ran without error." if answer else "It generated no text.", answer)
-        sample = Sample(run=run.number, candidate=run.candidate, text=shown.text, span=shown.span, reason=shown.reason)
+        text = shown.text or last_lines(capture.log)
+        sample = Sample(run=run.number, candidate=run.candidate, text=text, span=shown.span, reason=shown.reason)
         return Look(end=end, source=source, **sample.model_dump())
 
     def judge(self, grader: RunGrader | Unusable) -> Unusable | None:
@@ -95,7 +99,7 @@ class _FirstLook:
         """One end is enough: a search would blame the commit that made the program interactive."""
         for end, run in self.runs.items():
             stuck = self.step.cached(f"stuck/{run.number}", partial(self._is, mistakes.waits_for_input, run))
-            if stuck and self.spec.oracle.kind != "signature":  # which asks for that very commit
+            if stuck and not oracle_kind(self.spec.oracle).seeks_any_failure:
                 return self._stop(f"The {end} end, {short(run.candidate)},", mistakes.WAITS_FOR_INPUT)
         return None
 
@@ -125,7 +129,7 @@ class _FirstLook:
 
     def says_nothing(self) -> Result | None:
         told_apart = len({look.verdict for look in self.step.progress.first_look}) > 1
-        if told_apart or self.spec.oracle.kind in ("signature", "exit-code"):
+        if told_apart or not oracle_kind(self.spec.oracle).reads_text:
             return None
 
         def silent(run: Observation) -> bool:

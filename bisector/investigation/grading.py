@@ -47,6 +47,10 @@ class RunGrader:
         return self.oracle.least_step if isinstance(self.oracle, BaseOracle) else 0.0
 
     @property
+    def fallible(self) -> bool:
+        return isinstance(self.oracle, BaseOracle) and self.oracle.fallible
+
+    @property
     def marked(self) -> Mapping[str, Verdict]:
         """The candidates that a person has settled."""
         return self.corrections.marked
@@ -125,7 +129,7 @@ class RunGrader:
         """The run as evidence: its generated text or its error."""
         judged = self.judgement(run)
         reason = f"A person marked it {run.correction}." if run.correction else judged.reason
-        text = judged.text or (last_lines(self.step.capture(run).log) if judged.failure else "")
+        text = judged.text or last_lines(self.step.capture(run).log)
         parting = Parting(**judged.parting) if judged.parting else None
         return Sample(
             run=run.number, candidate=run.candidate, text=text, span=judged.span, reason=reason, parting=parting

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
+from typing import NoReturn
 
-from bisector.capture import Capture
+from bisector.capture import Capture, CaptureNeeds
 from bisector.digest import digest
-from bisector.documents import Note
+from bisector.documents import Ends, Note
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.scoring import score
-from bisector.investigation.step import MAIN, PlanningStep, RunRequest
+from bisector.investigation.side_grader import SideGrader
+from bisector.investigation.step import PlanningStep, RunRequest
 from bisector.investigation.topics import nearness
 from bisector.judges import Assessment, choose_judge, open_judge
-from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn
-from bisector.oracles.reference.learning import ENDS_DIFFER
-from bisector.oracles.scores import SCORE
+from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn, was_run
+from bisector.oracles.records import ENDS_DIFFER, SCORE, Focus
 from bisector.report.wording import short
-from bisector.spaces import Target
-from bisector.spec import OracleSpec
+from bisector.spaces import Space, Target
 from bisector.store.journal import Observation
 
 JUDGE, NEEDS = "judge", "capture needs"
@@ -26,50 +27,68 @@ SLOWER, SPARE_SECONDS = 10, 60
 
 
 def make_grader(
-    step: PlanningStep, spec: OracleSpec, good: Sequence[Target], bad: Target, until: int | None = None
+    step: PlanningStep, space: Space, ends: Ends, until: int | None = None, focus: Focus | None = None
 ) -> RunGrader | Unusable:
     """Run the endpoints until the oracle has what it needs. `until` recalls the oracle as it was at that run."""
-
-    def runs_at(targets: Sequence[Target]) -> list[Observation]:
-        runs = [run for target in targets for run in step.runs_of(target) if until is None or run.number <= until]
-        return sorted(runs, key=lambda run: run.number)
-
-    good_runs, bad_runs = runs_at(good), runs_at([bad])
+    focus, good, bad = focus or Focus(), [space.target(name) for name in ends.good], space.target(ends.bad)
+    good_runs, bad_runs = _runs_at(step, good, until), _runs_at(step, [bad], until)
     at_good, at_bad = ([step.capture(run, keep=True) for run in runs] for runs in (good_runs, bad_runs))
     _set_timeout(step, at_good, at_bad)
     learnt: Oracle | Wanted | Unusable = Wanted(() if at_good or not good else (None,), () if at_bad else (None,))
     if learnt == Wanted():
-        learnt = learn(spec, _endpoints(step, at_good, at_bad))
-    if isinstance(learnt, Wanted):
-        if learnt.needs:
-            step.fact(NEEDS, partial(asdict, learnt.needs))
-        wanted = [*((target, learnt.good) for target in good[:1]), (bad, learnt.bad)]
-        step.order_once(
-            [RunRequest(one, short(one.candidate), seeds) for one, seeds in wanted], "Testing the endpoints"
-        )
+        endpoints = replace(_endpoints(step, at_good, at_bad), focus=focus, final=until is not None)
+        learnt = learn(step.spec.oracle, endpoints)
     if isinstance(learnt, Unusable):
         return learnt
-    if step.search == MAIN:
+    _ask_for(step, getattr(learnt, "needs", None))
+    if isinstance(learnt, Wanted):
+        working = {run.target_key for run, capture in zip(good_runs, at_good, strict=True) if was_run(capture)}
+        _order(step, learnt, sorted(good, key=lambda target: target.key not in working)[:1], bad)
+    if not focus.is_narrowed:
         _tell(step, getattr(learnt, "notes", ()))
     spent = good_runs[: learnt.calibration[0]] + bad_runs[: learnt.calibration[1]]
-    return RunGrader(step, learnt, frozenset(run.number for run in spent))
+    return (SideGrader if focus.singly else RunGrader)(step, learnt, frozenset(run.number for run in spent))
+
+
+def _runs_at(step: PlanningStep, targets: Sequence[Target], until: int | None) -> list[Observation]:
+    def numbers() -> list[int]:
+        runs = (run for target in targets for run in step.runs_of(target))
+        return sorted(run.number for run in runs if until is None or run.number <= until)
+
+    # A later search may set runs aside, and an oracle that is recalled must still learn what it did.
+    key = f"learnt from/{digest([target.key for target in targets], until)}"
+    return [step.runs[number - 1] for number in (numbers() if until is None else step.fact(key, numbers, derived=True))]
+
+
+def _order(step: PlanningStep, wanted: Wanted, good: Sequence[Target], bad: Target) -> NoReturn:
+    if wanted.in_turn:
+        label = " and ".join(short(one.candidate) for one in (*good, bad))
+        seeds = list(chain(*zip(wanted.good, wanted.bad, strict=True)))
+        step.order_once([RunRequest(bad, label, seeds, beside=good)], "Measuring the two ends in turn")
+    sides = [*((target, wanted.good) for target in good), (bad, wanted.bad)]
+    step.order_once([RunRequest(one, short(one.candidate), seeds) for one, seeds in sides], "Testing the endpoints")
+
+
+def _ask_for(step: PlanningStep, needs: CaptureNeeds | None) -> None:
+    """Runs record what the oracle of the moment can use, and no more."""
+    wanted = needs and needs != CaptureNeeds() and asdict(needs) | {"extra_prompts": list(needs.extra_prompts)}
+    if needs and (wanted or None) != step.fact(NEEDS, lambda: None):
+        step.keep(NEEDS, wanted or None)
 
 
 def _endpoints(step: PlanningStep, good: list[Capture], bad: list[Capture]) -> Endpoints:
-    prompts = [text for prompt in step.spec.prompts for text in prompt.texts]
-    greedy = {text for prompt in step.spec.prompts for text in prompt.texts if prompt.temperature == 0}
-    earlier = {text: prompt.turns[:turn] for prompt in step.spec.prompts for turn, text in enumerate(prompt.turns)}
-    script = "\n".join([step.spec.repro or "", *step.spec.files.values()])
+    spec = step.spec
     return Endpoints(
         good,
         bad,
-        prompts,
-        script,
-        partial(_assess, step),
-        greedy,
-        earlier,
-        partial(score, step),
-        partial(nearness, step),
+        prompts=[text for prompt in spec.prompts for text in prompt.texts],
+        script="\n".join([spec.repro or "", *spec.files.values()]),
+        assess=partial(_assess, step),
+        greedy={text for prompt in spec.prompts for text in prompt.texts if prompt.temperature == 0},
+        earlier={text: prompt.turns[:turn] for prompt in spec.prompts for turn, text in enumerate(prompt.turns)},
+        score=partial(score, step),
+        nearness=partial(nearness, step),
+        memo=step.cached("what the detectors worked out", dict),
     )
 
 

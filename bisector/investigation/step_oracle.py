@@ -13,7 +13,7 @@ class StepOracle(BaseOracle):
     def __init__(self, oracle: BaseOracle, step: Step, *, fix: bool) -> None:
         self.oracle, self.good, self.bad = oracle, *((step.after, step.before) if fix else (step.before, step.after))
         self.name, self.key = oracle.name, f"{oracle.key}/step/{step.id}"
-        self.seeds, self.harmless = oracle.seeds, oracle.harmless
+        self.seeds, self.harmless, self.trusts_good = oracle.seeds, oracle.harmless, oracle.trusts_good
         self.measures, self.drifts, self.least_step = oracle.measures, oracle.drifts, oracle.least_step
 
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from bisector.capture import Capture
+from bisector.capture import Capture, CaptureNeeds
 from bisector.documents import Verdict
 from bisector.oracles.records import Endpoints, Judgement, Note, Span, Unusable
 from bisector.output.extract import extract
@@ -27,6 +27,8 @@ class BaseOracle(ABC):
     calibration: tuple[int, int] = (0, 0)
     notes: tuple[Note, ...] = ()  # shown at once in the progress, unlike `advice`, which waits for the result
     harmless: frozenset[str] = frozenset()  # errors that explain no failure, as successful runs print them too
+    needs: CaptureNeeds | None = None  # what runs are to record from now on, if that is not as before
+    trusts_good = False  # it takes whatever the good ref does for right, so it cannot see that the ends are swapped
     fallible = False  # its verdicts are opinions, and a judgement's `chance`, or else its score, says how sure
     measures = False  # its scores are measurements, which may worsen in several steps or creep
     least_step = 0.0  # a measurement may differ by this much between builds that are both right

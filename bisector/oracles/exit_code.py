@@ -15,4 +15,4 @@ class ExitCode(BaseOracle):
         return showing("good", "It ran without error.", generated(capture))
 
 
-ORACLE = OracleKind("exit-code", lambda spec, endpoints: ExitCode())
+ORACLE = OracleKind("exit-code", lambda spec, endpoints: ExitCode(), reads_text=False)

@@ -14,14 +14,10 @@ from bisector.capture import Capture
 from bisector.oracles.base import BaseOracle, blame, fingerprint, printed, searchable, showing, unbuilt
 from bisector.oracles.patterns import last_match
 from bisector.oracles.records import End, Endpoints, Judgement, OracleKind, Span, Unusable, Wanted
-from bisector.oracles.threshold import cut, differ, rank_z
+from bisector.oracles.threshold import LOOKS, cut, differ, rank_z
 from bisector.output.failure import Failure, failure_of, was_run
 from bisector.spec import Extension, OracleSpec
 from bisector.spec.values import Pattern
-
-# Runs at each end after which the two are compared. Few looks keep the chance of a false difference small, and the
-# last finds a shift of one standard deviation nine times in ten.
-LOOKS = (3, 6, 10, 16, 25, 40)
 
 _NUMBER = re.compile(
     r"[-+]?(?:(?:\d{1,3}(?:[,_' \u202f]\d{3})+(?!\d)|\d+)(?:[.,]\d+)?|\.\d+)(?:e[-+]?\d+)?"
@@ -98,7 +94,8 @@ def learn(spec: OracleSpec, endpoints: Endpoints) -> Metric | Wanted | Unusable:
         if unusable := _silent("bad", bad, endpoints, runs) or _silent("good", good, endpoints, runs):
             return unusable
         if min(len(endpoints.good), len(endpoints.bad)) < runs:
-            return Wanted((None,) * (runs - len(endpoints.good)), (None,) * (runs - len(endpoints.bad)))
+            more_good, more_bad = ((None,) * (runs - len(at_end)) for at_end in (endpoints.good, endpoints.bad))
+            return Wanted(more_good, more_bad, in_turn=len(more_good) == len(more_bad))
         oracle = Metric(pattern, good, bad, runs)
         if min(len(good), len(bad)) >= LOOKS[0] and differ(oracle.good, oracle.bad):
             return _no_bug(options, oracle) or oracle

@@ -58,6 +58,7 @@ class GoodOutput:
 
 class SameOutput(BaseOracle):
     name = "same-output"
+    trusts_good = True
 
     def __init__(self, references: dict[int, GoodOutput], crashes: list[Failure], calibration: tuple[int, int]) -> None:
         self.references, self.crashes, self.calibration = references, crashes, calibration

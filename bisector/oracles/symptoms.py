@@ -1,57 +1,111 @@
-"""For `auto`, where the bad ref fails: its other runs may print broken text, and then both count."""
+"""The one comparison: which kinds of observation separate the two ends?
 
-from collections.abc import Callable
+It asks the detectors in turn, gravest first, and stops at the first symptom, so that no run is made for a lesser one
+before the search for the gravest. The job asks again afterwards, with the kinds that it has found left out.
+"""
 
-from bisector.capture import Capture
-from bisector.oracles import signature
-from bisector.oracles.base import BaseOracle, fingerprint, generated
-from bisector.oracles.records import Endpoints, Judgement, Note, Oracle, Unusable, Wanted
-from bisector.oracles.signature import Signature
-from bisector.output.failure import Failure, was_run
-from bisector.output.logs import is_prose
-from bisector.spec import OracleSpec
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 
-# Runs of a bad ref that has only failed so far. If it prints text every other time, this many show that 94% of the
-# time. A hang takes a whole time limit, and so counts double.
-RUNS_TO_SEE_TEXT = 4
+from bisector.capture import Capture, CaptureNeeds
+from bisector.oracles.base import BaseOracle, fingerprint
+from bisector.oracles.detector import Detector, Gravity, Quantity, Symptom
+from bisector.oracles.quantities import steady_changes
+from bisector.oracles.records import End, Endpoints, Judgement, Note, Wanted
+from bisector.output.failure import Failure
+
+# The bad end must show a kind more than this many times as often as the good end. Where a rate has risen by less,
+# and nothing else is found, the planner still tells the rates of an absolute kind apart.
+OFTENER = 2
 
 
 class Symptoms(BaseOracle):
-    """A run that fails is judged by how it fails, and any other by its text."""
+    """A run is bad when it shows any of them."""
 
-    def __init__(self, crashes: Signature, text: Oracle) -> None:
-        self.crashes, self.text = crashes, text
-        self.name = f"{crashes.name}+{text.name}"
-        self.key = fingerprint(self.name, crashes.key, text.key)
-        self.seeds, self.calibration, self.harmless = text.seeds, text.calibration, crashes.harmless
-        if isinstance(text, BaseOracle):
-            self.fallible, self.notes = text.fallible, text.notes
+    def __init__(self, symptoms: Sequence[Symptom], gravities: Sequence[Gravity], *, separate: bool) -> None:
+        self.symptoms, self.gravities, self.separate = tuple(symptoms), tuple(gravities), separate
+        self.name = "+".join(dict.fromkeys(one.name for one in symptoms))
+        self.key = fingerprint(self.name, [one.key for one in symptoms])
+        self.fallible = any(one.fallible for one in symptoms)
+        first = symptoms[0]  # only absolute kinds come several at a time
+        self.calibration, self.needs, self.harmless = first.calibration, first.needs, first.harmless
+        self.measures, self.drifts, self.least_step = first.measures, first.drifts, first.least_step
+        self.trusts_good = first.trusts_good
+        self.may_hide_graver = False  # a graver kind is watched for, and may only be too rare to have shown yet
+
+    def judge(self, capture: Capture) -> Judgement:
+        judgements = []
+        for symptom in self.symptoms:
+            judgements.append(symptom.judge(capture))
+            if judgements[-1].verdict == "bad":
+                return judgements[-1]
+        return judgements[0 if capture.failed else -1]
 
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:
-        return self.crashes.decide(capture, failure) if failure else self.text.judge(capture)
+        return self.judge(capture)
 
     def advice(self) -> list[Note]:
-        return self.text.advice()
+        return [note for symptom in self.symptoms for note in symptom.advice()]
 
 
-def learn(
-    spec: OracleSpec, endpoints: Endpoints, by_text: Callable[[], Oracle | Wanted | Unusable]
-) -> Oracle | Wanted | Unusable:
-    """`by_text` gives the oracle for text. It may load a judge, so it is called only if there is text to judge."""
-    crashes = signature.learn(spec, endpoints)
-    if isinstance(crashes, Wanted):
-        return crashes
-    good, bad = ([run for run in runs if was_run(run) and not run.failed] for runs in (endpoints.good, endpoints.bad))
-    if not any(is_prose(generated(run)) for run in good[:1] or bad[:1]):
-        return crashes
-    if not bad:
-        looked = sum(1 + run.timed_out for run in endpoints.bad)
-        return Wanted(bad=(None,)) if looked < RUNS_TO_SEE_TEXT else crashes
-    text = by_text()
-    if isinstance(text, Wanted):
-        return text
-    if isinstance(text, Unusable):
-        return crashes
-    at_good, at_bad = ([text.judge(run).verdict == "bad" for run in runs] for runs in (good, bad))
-    # Text that the judge dislikes at both ends is no symptom of this bug, and would hide the failure that is.
-    return Symptoms(crashes, text) if any(at_bad) and not (at_good and all(at_good)) else crashes
+def compare(endpoints: Endpoints, detectors: Sequence[Detector]) -> Symptoms | Wanted | list[Note]:
+    """With no symptom, the absolute kinds are left to judge by, as a bug may be rare. Failing those, only notes."""
+    focus = endpoints.focus
+    found: dict[Symptom, Gravity] = {}
+    others: dict[Symptom, Gravity] = {}
+    notes: list[Note] = []
+    for detector in sorted(detectors, key=lambda detector: detector.gravity):
+        if found and (focus.singly or detector.gravity > Gravity.BROKEN_TEXT):
+            break
+        if not focus.includes(detector.name) or any(kind.startswith(detector.implied_by) for kind in focus.left_out):
+            continue
+        offered = list(detector.learn(endpoints))
+        quantities = [one for one in offered if isinstance(one, Quantity) and one.kind not in focus.left_out]
+        for one in (*offered, *steady_changes(quantities, endpoints, detector.name)):
+            if isinstance(one, Wanted) and not endpoints.final:
+                return one
+            if isinstance(one, tuple):
+                notes.append(one)
+            elif isinstance(one, Symptom) and one.kind not in focus.left_out:
+                (found if _separates(one, endpoints) else others)[one] = detector.gravity
+
+    absolute = [one for one in others if one.absolute]
+    if found:
+        chosen = list(found) if next(iter(found)).absolute and not focus.singly else list(found)[:1]
+        oracle = Symptoms(chosen, [found[one] for one in chosen], separate=True)
+        oracle.may_hide_graver = bool(absolute) and found[chosen[0]] > Gravity.LOST_STRUCTURE
+        return oracle
+    if focus.is_narrowed or not absolute:
+        return notes
+    shown = (one for one in absolute if any(_verdicts(one, endpoints, end)["bad"] for end in ("bad", "good")))
+    gravity = others[next(shown, absolute[-1])]
+    chosen = [one for one in absolute if others[one] == gravity]
+    oracle = Symptoms(chosen, [gravity] * len(chosen), separate=False)
+    # Our own prompts have had their say. A fault that is rare may still show in the log-probabilities of the job's.
+    oracle.needs = CaptureNeeds(max(one.needs.top_logprobs for one in others if one.needs))
+    oracle.notes = tuple(notes)
+    return oracle
+
+
+def _separates(symptom: Symptom, endpoints: Endpoints) -> bool:
+    if not symptom.fewest_runs:
+        return symptom.fewest_runs == 0
+    at_bad = _verdicts(symptom, endpoints, "bad")
+    if at_bad["bad"] < symptom.fewest_runs:
+        return False
+    if not endpoints.good:  # the job is looking for a good ref
+        return True
+    at_good = _verdicts(symptom, endpoints, "good")
+    return at_good["good"] > 0 and _share(at_bad) > OFTENER * _share(at_good)
+
+
+def _verdicts(symptom: Symptom, endpoints: Endpoints, end: End) -> Counter[str]:
+    def verdict(run: Capture) -> str:
+        return symptom.judge(run).verdict
+
+    return Counter(endpoints.once(symptom.key, [run], partial(verdict, run)) for run in endpoints.at(end))
+
+
+def _share(verdicts: Counter[str]) -> float:
+    return verdicts["bad"] / (verdicts["bad"] + verdicts["good"])

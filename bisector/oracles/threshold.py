@@ -11,6 +11,16 @@ from statistics import median_low
 Z = 2.8
 
 
+# Runs at each end after which the two are compared. Few looks keep the chance of a false difference small, and the
+# last finds a shift of one standard deviation nine times in ten.
+LOOKS = (3, 6, 10, 16, 25, 40)
+
+
+def is_higher(good: Sequence[float], bad: Sequence[float]) -> bool:
+    """Whether `bad` is steadily the higher. A few extreme values, such as a busy machine gives, do not make it so."""
+    return (_far_apart(good, bad) and bad[0] > good[0]) or rank_z(good, bad) >= Z
+
+
 def differ(good: Sequence[float], bad: Sequence[float]) -> bool:
     return _far_apart(good, bad) or abs(rank_z(good, bad)) >= Z or _tail_differs(good, bad)
 

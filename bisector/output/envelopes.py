@@ -66,6 +66,23 @@ def open_envelopes(output: str) -> tuple[list[Passage], str]:
     return (passages, _STREAM_MARK.sub("", "\n".join([*rest, output[position:]]))) if rest else ([], output)
 
 
+def documents_in(output: str) -> Iterator[list[Any]]:
+    """The JSON in `output`, by reply: a whole one, or the pieces of a stream."""
+    stream: list[Any] = []
+    for start, _, document in _documents(output):
+        head = document if isinstance(document, dict) else {}
+        chunk = _is_chunk(head, output[start : start + 5] == "data:", bool(stream))
+        if stream and (not chunk or (head.get("id") != stream[-1].get("id") and _opens_reply(head))):
+            yield stream
+            stream = []
+        if chunk:
+            stream.append(head)
+        elif not _is_an_answer(head, list(_pieces(document))) or "embedding" in output[start : start + 200]:
+            yield [document]
+    if stream:
+        yield stream
+
+
 def _assemble(channels: Iterable[list[_Piece]], prompt: str | None, finish: str | None) -> list[Passage]:
     """The passages of one reply. A reply that calls a tool has no need of text."""
     passages = []

@@ -22,7 +22,7 @@ from bisector.judges.model import PASSAGE_BYTES, ModelJudge, passage_spans
 from bisector.judges.scorer_process import _device_and_environment
 from bisector.oracles import Endpoints
 from bisector.oracles.reference.distance import gap
-from bisector.oracles.reference.learning import judge_pair
+from bisector.oracles.reference.pair import judge_pair
 from support.needs import require
 from support.outputs import says
 from support.prose import ESSAY, JUMBLE, WORD_SALAD, long_answer

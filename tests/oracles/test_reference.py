@@ -1,4 +1,4 @@
-"""The reference oracle, and `auto`'s way to it, on a toy model whose logits get a known amount of noise."""
+"""The reference oracle, and the same under `auto`, on a toy model whose logits get a known amount of noise."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -36,8 +36,8 @@ def server(noise=0.0, prompts=PROMPTS, *, temperature=0.0, logprobs=True, **more
     return run
 
 
-def printing(*texts):
-    return lambda seed, needs=None: says(texts[seed % len(texts)])
+def printing(*texts, seconds=0.0):
+    return lambda seed, needs=None: says(texts[seed % len(texts)], seconds=seconds)
 
 
 def never(asked):
@@ -54,12 +54,13 @@ class Job:
         while isinstance(wanted := learn(OracleSpec(kind=kind), endpoints), Wanted):
             assert wanted.good or wanted.bad
             self.needs = self.needs or wanted.needs
-            self.good += [self.run(good) for _ in wanted.good]
-            self.bad += [self.run(bad) for _ in wanted.bad]
+            self.good += [self.run(good, seed) for seed in wanted.good]
+            self.bad += [self.run(bad, seed) for seed in wanted.bad]
         self.oracle = wanted
 
-    def run(self, engine):
-        return engine(next(self.seeds), self.needs)
+    def run(self, engine, seed=None):
+        seed = next(self.seeds) if seed is None else seed
+        return replace(engine(seed, self.needs), seed=seed)
 
     def verdicts(self, *engines):
         return [self.oracle.judge(self.run(engine)).verdict for engine in engines]
@@ -274,7 +275,7 @@ def test_a_score_that_has_got_worse_is_searched_by(form):
 
 @pytest.mark.parametrize(("good", "bad"), [("drift 0.5", "drift 2.5"), ("acc: 0.81", "acc: 0.8"), ("0.81", "0.42")])
 def test_any_other_steady_figure_is_offered_as_a_line_that_works(good, bad):
-    job = Job(printing(good), printing(bad))
+    job = Job(printing(good, seconds=1), printing(bad, seconds=1))
     assert job.oracle.name == "coherence"
     offered = yaml.safe_load(dict(job.oracle.notes)["score"].split("`")[1])["oracle"]
     metric = learn(OracleSpec.model_validate(offered), Endpoints(job.good, job.bad, (), "", never))
@@ -283,7 +284,7 @@ def test_any_other_steady_figure_is_offered_as_a_line_that_works(good, bad):
 
 def test_timings_and_seeds_are_no_scores():
     job = Job(printing("seed: 1\nloss time: 3.1 s"), printing("seed: 2\nloss time: 9.5 s"))
-    assert (job.oracle.notes, len(job.good)) == ((), 1)
+    assert job.oracle.name == "speed"
 
 
 def test_every_run_gets_its_distance_and_the_chance_that_it_is_bad():

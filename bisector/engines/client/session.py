@@ -54,7 +54,10 @@ def run(plan: Json, template: Callable[[str], str] = lambda text: text) -> int:
 
 def _prompts_and_repro(plan: Json, server: "ServerProcess", workload: Workload) -> int:
     workload.send(plan["prompts"])
-    code = start(plan["repro"]).wait() if plan["repro"] else 0
+    began, code = time.monotonic(), 0
+    if plan["repro"]:
+        code = start(plan["repro"]).wait()
+        report(script=time.monotonic() - began)
     code = code if code >= 0 else 128 - code
     # A repro may stop the server itself, and one that failed may be a moment ahead of the crash.
     if server.status(DYING_SECONDS / 10 if code else 0) not in (None, 0, -signal.SIGTERM, 128 + signal.SIGTERM):

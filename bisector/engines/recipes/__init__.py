@@ -155,9 +155,12 @@ def tensor_parallel(spec: JobSpec, flag: str) -> str:
     return f"{flag} {spec.requires.gpus}" if (spec.requires.gpus or 0) > 1 and not chosen else ""
 
 
+FELL_BACK = "so the run fell back to the CPU"
+
+
 def fell_back(capture: Capture, reason: str) -> Capture:
     """An engine that finds no GPU carries on with the CPU, where a GPU bug looks fixed. That run is untestable."""
-    stderr = f"{capture.stderr}\n{reason}, so the run fell back to the CPU".lstrip()
+    stderr = f"{capture.stderr}\n{reason}, {FELL_BACK}".lstrip()
     return replace(capture, exit_code=125, signal=None, timed_out=False, server_error=None, stderr=stderr)
 
 

@@ -12,7 +12,6 @@ from bisector.investigation.followups.inner import look_inside
 from bisector.investigation.followups.matrix import vary_settings
 from bisector.investigation.followups.prompts import reduce_prompts, worth_reducing
 from bisector.investigation.followups.source import has_source, list_commits, search_commits
-from bisector.investigation.followups.symptoms import place_symptoms, symptoms
 from bisector.investigation.step import OutOfBudget
 
 Case = FinishedSearch  # its name in 0.1.0
@@ -56,8 +55,6 @@ def _questions(
         yield "inner", partial(look_inside, finished), partial(_unfinished, "The search inside the culprit")
         if spec.narrow:
             yield "narrow", partial(narrow, finished), partial(_unfinished, "Narrowing the culprit to its hunks")
-    if symptoms(finished):
-        yield "symptoms", partial(place_symptoms, finished), partial(_unfinished, "Finding where each symptom begins")
     if not finding.failing.bad or finding.outcome in ("not_reproduced", "reversed", "untestable"):
         return  # with no failure in hand, any setting and any patch would seem to cure it
     if worth_reducing(spec):

@@ -1,105 +1,98 @@
-"""Where does each symptom begin? A crash and broken text may be one bug, or may come from different commits."""
+"""What else separates the two ends, and where does each such symptom begin? Each gets a search, and is verified."""
 
-import math
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from bisector.documents import Ends, Note
-from bisector.investigation.followups.base import Addition, FinishedSearch
-from bisector.investigation.grading import RunGrader
-from bisector.investigation.search import Finding, search
-from bisector.oracles import failure_of, was_run
-from bisector.oracles.signature import Signature
-from bisector.oracles.symptoms import Symptoms
+from bisector.documents import Ends, Note, Result, SymptomReport
+from bisector.errors import BadInput, Fault
+from bisector.investigation.step import PlanningStep
+from bisector.investigation.symptom_search import SymptomSearch, beginning_at_the_culprit, search_for
+from bisector.oracles import was_run
+from bisector.oracles.detector import Symptom
+from bisector.oracles.records import Focus
 from bisector.report.wording import short
-from bisector.store.journal import Observation
+from bisector.spaces import Space
 
-BROKEN_TEXT = "broken text"
-MOST_SYMPTOMS = 4  # more are likelier to be one error whose message varies
-MISSED, MOST_RUNS = 0.05, 30  # a symptom is taken to be absent once it would be missed this rarely, or after these
+MOST_SEARCHES = 8
 
 
-@dataclass(frozen=True)
-class SymptomGrader(RunGrader):
-    """Calls a run bad only for one symptom. The stored verdicts stay those of the main search."""
-
-    symptom: str = ""
-
-    def verdict(self, run: Observation) -> str:
-        shown = symptom_of(self, run)
-        if shown is None:
-            return super().verdict(run)
-        # A run that failed has no text to judge.
-        return "bad" if shown == self.symptom else "untestable" if self.symptom == BROKEN_TEXT else "good"
-
-
-def symptom_of(grader: RunGrader, run: Observation) -> str | None:
-    crashes = grader.oracle.crashes if isinstance(grader.oracle, Symptoms) else grader.oracle
-
-    def name_failure() -> str | None:
-        capture = grader.step.capture(run)
-        if isinstance(crashes, Signature) and was_run(capture) and (failure := failure_of(capture, crashes.harmless)):
-            return crashes.symptom(failure) or failure.summary
-        return None
-
-    verdict = RunGrader.verdict(grader, run)
-    if verdict == "good":
-        return None
-    failed = grader.step.cached(f"symptom/{grader.oracle.key}/{run.number}", name_failure)
-    return failed or (BROKEN_TEXT if verdict == "bad" and isinstance(grader.oracle, Symptoms) else None)
+def _report(step: PlanningStep, space: Space, done: SymptomSearch, symptom: Symptom) -> SymptomReport:
+    finding = done.finding
+    is_other = done.focus.singly  # the headline's checks are the result's own
+    sides = (finding.parents, [finding.last]) if done.located and finding.last else ([], [])
+    passing, failing = (
+        [step.capture(run) for name in names for run in step.runs_of(space.target(name))[-10:]]
+        for names in (sides[::-1] if finding.fix else sides)
+    )
+    return SymptomReport(
+        kind=symptom.kind.partition("/")[0],
+        text=symptom.describe(passing, failing),
+        culprit=space.describe([finding.culprit])[0] if finding.culprit else None,
+        by=finding.last if finding.outcome == "range" else None,
+        confidence=finding.confidence if finding.culprit else None,
+        verification=finding.checks if is_other else [],
+    )
 
 
-def symptoms(finished: FinishedSearch) -> dict[str, str]:
-    """Each with a candidate that shows it: those of the bad ref, and the other failures that hide the culprit."""
-    finding, step, found = finished.finding, finished.step, dict[str, str]()
-    several_changes = finding.reason == "no_single_change"
-    if finding.fix or finished.grader.marked or not (finding.outcome in ("found", "range") or several_changes):
-        return {}
-    for candidate in [finding.ends.bad, *(name for name, _ in finding.suspects if finding.outcome == "range")]:
-        runs = [run for run in step.runs_of(finished.space.target(candidate)) if run.number <= finding.until]
-        for symptom in filter(None, (symptom_of(finished.grader, run) for run in runs)):
-            found.setdefault(symptom, candidate)
-    return found if 1 < len(found) <= MOST_SYMPTOMS else {}
+def symptoms_at_the_answer(step: PlanningStep, space: Space, headline: SymptomSearch) -> list[SymptomReport]:
+    return [_report(step, space, headline, symptom) for symptom in _named(space, headline)]
 
 
-def place_symptoms(finished: FinishedSearch) -> Addition:
-    beginnings = {symptom: _beginning(finished, symptom, at) for symptom, at in symptoms(finished).items()}
-    if len(set(beginnings.values())) == 1 and finished.finding.culprit:
-        message = f"The bad ref fails in several ways, which all count and begin together: {'; '.join(beginnings)}."
-        return Addition(notes=[Note(code="symptoms", message=message)])
-    said = [f"{_in_words(symptom)} {where}." for symptom, where in beginnings.items()]
-    return Addition(notes=[Note(code="symptom_begins", message=message) for message in said])
+def add_other_symptoms(step: PlanningStep, space: Space, headline: SymptomSearch, result: Result) -> None:
+    """Adds each to `result` as it is placed. One that cannot be costs only itself."""
+    # With no answer, each kind has had its search, unless several were searched for together.
+    worth_asking = headline.located or len(headline.symptoms) > 1
+    if not (headline.oracle and worth_asking) or headline.finding.fix or (headline.grader and headline.grader.marked):
+        return
+    step.search = "symptoms"
+    try:
+        for report in _other_symptoms(step, space, headline):
+            _add(result, report, space)
+    except (BadInput, Fault) as error:
+        message = f"The search for other symptoms did not finish: {error}."
+        result.notes.append(Note(code="follow_up_failed", message=message))
 
 
-def _in_words(symptom: str) -> str:
-    return "Broken text" if symptom == BROKEN_TEXT else f"The failure “{symptom}”"
+def _named(space: Space, headline: SymptomSearch) -> Sequence[Symptom]:
+    """The symptoms that the answer is about."""
+    if headline.finding.culprit:
+        return beginning_at_the_culprit(headline, space)
+    is_real = headline.finding.outcome in ("range", "inconclusive") and len(headline.symptoms) == 1
+    return headline.symptoms if is_real else ()
 
 
-def _beginning(finished: FinishedSearch, symptom: str, shown_at: str) -> str:
-    step, space, main = finished.step, finished.space, finished.grader
-    grader = SymptomGrader(step, main.oracle, main.spent, symptom)
-    culprit = finished.finding.culprit
-    if not (culprit and _begins_at(finished, grader, culprit, shown_at)):
-        ends = Ends(good=finished.finding.ends.good, bad=shown_at)
-        conclude = partial(search, step, space, ends, lambda _: grader, verify=False)
-        finding = step.settled(f"symptom/{symptom}", Finding, conclude)
-        if not (culprit := finding.culprit):
-            last = finding.last if finding.outcome == "range" else None
-            return f"begins no later than {short(last or shown_at)}, but could not be placed exactly"
-    return f"begins at {short(culprit)} ({space.describe([culprit])[0].title})"
+def _other_symptoms(step: PlanningStep, space: Space, headline: SymptomSearch) -> Iterator[SymptomReport]:
+    finding, focus = headline.finding, Focus().without(one.kind for one in _named(space, headline))
+    # A range's suspects cannot be tested because they fail in another way, which may be the same bug reworded.
+    hiding = [name for name, _ in finding.suspects if finding.outcome == "range" and _fails(step, space, name)]
+    for bad, only in [(space.ends().bad, ""), *((name, "failure") for name in hiding[:1])]:
+        for _ in range(MOST_SEARCHES):
+            done = search_for(step, space, Ends(good=finding.ends.good, bad=bad), Focus(focus.left_out, only, True))
+            if not done.symptoms:
+                break
+            focus = focus.without([done.symptoms[0].kind])
+            if done.located or done.finding.outcome == "inconclusive":
+                key = f"symptom/{bad}/{len(focus.left_out)}"
+                yield step.settled(key, SymptomReport, partial(_report, step, space, done, done.symptoms[0]))
 
 
-def _begins_at(finished: FinishedSearch, grader: SymptomGrader, culprit: str, shown_at: str) -> bool:
-    """Most symptoms begin at the culprit, which a few runs of builds in hand show more cheaply than a search."""
-    step, target = finished.step, finished.space.target
-    usual = grader.observed(run for run in step.runs_of(target(shown_at)) if run.number <= finished.finding.until)
-    rate = usual.bad / (usual.runs + 1)
-    enough = min(math.ceil(math.log(MISSED) / math.log(1 - rate)), MOST_RUNS) if rate else MOST_RUNS
-    seen = Counter[str]()
-    for name in (culprit, *finished.finding.parents):
-        seen[name] = grader.tally(target(name)).bad
-        if not seen[name] and (missing := enough - len(step.runs_of(target(name)))) > 0:
-            order = grader.order(target(name), 1 if name == culprit else missing)
-            step.order_once([order], "Finding where each symptom begins")
-    return seen[culprit] == seen.total() > 0
+def _fails(step: PlanningStep, space: Space, name: str) -> bool:
+    runs = step.runs_of(space.target(name))
+    return any(was_run(capture) and capture.failed for capture in map(step.capture, runs[:1]))
+
+
+def _add(result: Result, report: SymptomReport, space: Space) -> None:
+    result.symptoms.append(report)
+    if report.culprit and result.culprit and report.culprit.id == result.culprit.id:
+        result.summary += f" It also {report.text}."
+        return
+    if culprit := report.culprit:
+        title = f" ({culprit.title[:80]})" if culprit.title not in ("", culprit.id) else ""
+        said = f"Another symptom begins at {short(culprit.id)}: it {report.text}."
+        result.notes.append(Note(code="symptom_begins", message=said.replace(":", f"{title}:", 1)))
+        if culprit.id not in (one.id for one in result.further):
+            result.further.append(space.detail(culprit.id))
+    else:
+        where = f", from {short(report.by)} or before" if report.by else ""
+        said = f"The bad end also {report.text}{where}, but no one {space.noun} was found to cause that."
+    result.summary += f" {said}"

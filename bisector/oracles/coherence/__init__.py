@@ -1,8 +1,1 @@
-"""`coherence`: a run is bad when the text that the model generated is broken."""
-
-from bisector.oracles.coherence.oracle import learn
-from bisector.oracles.records import OracleKind
-
-__all__ = ["learn"]
-
-ORACLE = OracleKind("coherence", learn)
+"""Finds the text that a model generated, and has it judged by what the endpoints show to be normal."""

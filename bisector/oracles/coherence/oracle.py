@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 from bisector.capture import Capture
 from bisector.judges import Assessment
-from bisector.oracles.base import BaseOracle, blame, fingerprint, showing
+from bisector.oracles.base import blame, fingerprint, showing
 from bisector.oracles.coherence.habits import Assessed, Habits, is_habit, learn_always_broken, learn_habits
 from bisector.oracles.coherence.layout import Layout, plain_layout, with_common_lines, with_opening
 from bisector.oracles.coherence.length import Lengths, learn_lengths, text_of
 from bisector.oracles.comparison import read_output
+from bisector.oracles.detector import Symptom
 from bisector.oracles.records import Endpoints, Judgement, Note
-from bisector.output.failure import Failure, complaints_in, was_run
+from bisector.output.failure import Failure, complaints_in
 from bisector.output.failures.complaint import Complaint
 from bisector.output.failures.crashes import REMARK
 from bisector.output.logs import NUMBER, count_words, is_prose
 from bisector.output.passage import Passage
-from bisector.spec import OracleSpec
 
 # Runs learnt from at each end. After these the oracle stays as it is; a bug that shows three times in ten has by
 # then appeared with 99% certainty.
@@ -32,9 +34,10 @@ _BETWEEN_DATA = re.compile(r"(?:[\s,;:=|%/()\[\]{}\"'-]|[A-Za-z_]{1,24}(?![A-Za-
 _WORD_OR_TWO = re.compile(r"(?:[^\W\d_]{1,12}[ .!]?){1,2}")
 
 
-class Coherence(BaseOracle):
-    name = "coherence"
-    fallible = True
+class Coherence(Symptom):
+    name, kind = "coherence", "text"
+    words = "generates broken text"
+    fallible = absolute = True
 
     def __init__(self, endpoints: Endpoints, good: Sequence[Capture], bad: Sequence[Capture], layout: Layout) -> None:
         self.assess, self.layout, self.good, self.bad = endpoints.assess, layout, good, bad
@@ -127,11 +130,16 @@ class Coherence(BaseOracle):
             yield Judgement("good", reason, found.score)
 
 
-def learn(spec: OracleSpec, endpoints: Endpoints) -> Coherence:
-    good, bad = (
-        [run for run in runs if was_run(run) and not run.failed][:RUNS_LEARNT]
-        for runs in (endpoints.good, endpoints.bad)
-    )
+def learn_coherence(endpoints: Endpoints) -> Coherence:
+    good, bad = (endpoints.clean(end)[:RUNS_LEARNT] for end in ("good", "bad"))
+    oracle = copy(endpoints.once(("coherence", len(good)), [*good, *bad], partial(_learn, endpoints, good, bad)))
+    oracle.assess = endpoints.assess  # that of an earlier planning step would store its findings nowhere
+    if not endpoints.keen and oracle.loops_by_chance():
+        oracle.excuse_loops()
+    return oracle
+
+
+def _learn(endpoints: Endpoints, good: Sequence[Capture], bad: Sequence[Capture]) -> Coherence:
     plain = plain_layout(good, bad, endpoints.prompts, endpoints.script)
     if good and bad and _is_padded_prompt(trimmed := with_opening(plain, [*good, *bad]), good, endpoints):
         plain = trimmed

@@ -1,6 +1,1 @@
-"""`reference`: a run is bad when it is further from the good build than a harmless change explains."""
-
-from bisector.oracles.records import OracleKind
-from bisector.oracles.reference.learning import learn
-
-ORACLE = OracleKind("reference", learn, needs_good=True, wants_server=True)
+"""Compares a run's answers with the good build's: how far apart are they, and where do they part?"""

@@ -8,9 +8,12 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from bisector.capture import Reply, Token
-from bisector.oracles.records import Asked, Endpoints
+from bisector.oracles.records import Asked, Endpoints, NoScorer
 from bisector.oracles.reference.distance import Cost, Fork, divergence, excess_gap, first_fork, gap, is_greedy
 
+# Nats per token. Changes of precision down to 8 bits reach 0.002, and 4-bit weights cost ten times that or more.
+HARMLESS = 0.005
+SPREAD = 3  # two runs of one build may be this many times further apart than a few runs happened to show
 # Nats taken off a total before it is divided by the tokens, so that a few unlucky ones cannot make a run bad.
 GAP_ALLOWANCE, DIVERGENCE_ALLOWANCE = 1.0, 0.2
 # Gaps and divergence estimate one quantity. A divergence this many times the gaps comes from a change in how the
@@ -78,7 +81,7 @@ class Texts:
 
         Ours always count, so a template that has really broken is still found.
         """
-        if not any(place.extra for place in run):
+        if not any(place.extra for place in self.good[0]):
             return run
         return {
             place: reply
@@ -171,6 +174,18 @@ class ModelScores(Texts):
         asked = dict.fromkeys((reply.prompt, reply.text.strip(), chat) for reply in replies for chat in ways)
         new = [one for one in asked if one[0] and one[1] and one not in self.known]
         self.known.update(zip(new, self.endpoints.score(new), strict=True))
+
+
+def best_measure(good: Sequence[Answers], endpoints: Endpoints) -> tuple[Texts, str]:
+    """With the texts alone, also why there is nothing better."""
+    if any(len(token.top) > 1 for reply in good[0].values() for token in reply.tokens):
+        return ServerLogprobs(good, endpoints), ""
+    if not any(reply.prompt for reply in good[0].values()):
+        return Texts(good, endpoints), "the prompt is not known. List it in `prompts`, and name the model in `models`"
+    try:
+        return ModelScores(good, endpoints), ""
+    except NoScorer as refusal:
+        return Texts(good, endpoints), str(refusal)
 
 
 def _pools(places: Collection[Place]) -> Iterator[list[Place]]:

@@ -1,0 +1,141 @@
+"""The comparison, for what is measured: is the bad end steadily worse, when the two are run in turn on one worker?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from bisector.capture import Capture, CaptureNeeds
+from bisector.oracles.base import fingerprint, generated, showing
+from bisector.oracles.detector import Quantity, Symptom
+from bisector.oracles.records import Endpoints, Judgement, Wanted
+from bisector.oracles.threshold import LOOKS, cut, is_higher
+from bisector.output.failure import was_run
+
+# Both runs of a round get one seed, so that they do the same work, and are known by it. Fresh seeds seldom fall here.
+FIRST_SEED = 1_000_001
+TRIES = 4  # rounds made for each that is needed, where runs often fail
+IDLE_CURIOSITY = 60  # seconds of rounds for a quantity that is too noisy to rule out, but shows no sign of a change
+NOTICEABLE = 0.2  # the share by which speed or memory must worsen, unless the job asks about it alone
+SCATTER = 0.02  # a share by which builds that are both right may differ
+
+Round = tuple[Capture, Capture]
+
+
+class Measured(Symptom):
+    measures = True
+    fewest_runs = 0  # the rounds have shown it
+
+    def __init__(self, quantity: Quantity, name: str, good: Sequence[float], bad: Sequence[float]) -> None:
+        self.quantity, self.kind, self.name, self.drifts = quantity, quantity.kind, name, quantity.drifts
+        self.good, self.bad = median(good), median(bad)
+        self.threshold = cut(*([quantity.sign * value for value in values] for values in (good, bad)))
+        self.least_step = max(quantity.floor / 2, SCATTER * abs(self.good))
+        spread = max(max(values) - min(values) for values in (good, bad))
+        self.clarity = abs(self.bad - self.good) / (spread + self.least_step or 1)
+        self.words, self.needs = self._change(self.good, self.bad), CaptureNeeds(fresh_start=True)
+        self.key = fingerprint(self.kind, quantity.name, good, bad)
+
+    def observe(self, capture: Capture) -> Judgement:
+        name, unit, value = self.quantity.name, self.quantity.unit, self.quantity.read(capture)
+        if value is None:
+            return showing("untestable", f"It does not show {name}.", generated(capture))
+        ends = f"against {unit(self.good)} at the good ref and {unit(self.bad)} at the bad one"
+        reason = f"{name[0].upper()}{name[1:]} is {unit(value)}, {ends}."
+        is_bad = self.quantity.sign * value > self.threshold
+        return showing("bad" if is_bad else "good", reason, generated(capture), score=value)
+
+    def describe(self, before: Sequence[Capture], after: Sequence[Capture]) -> str:
+        was, now = (_values(self.quantity, runs) for runs in (before, after))
+        is_worse = was and now and self.quantity.sign * (median(now) - median(was)) > 0
+        return self._change(median(was), median(now)) if is_worse else self.words
+
+    def _change(self, was: float, now: float) -> str:
+        quantity = self.quantity
+        return f"{quantity.worse(was, now)} ({quantity.name} goes from {quantity.unit(was)} to {quantity.unit(now)})"
+
+
+def steady_changes(quantities: Sequence[Quantity], endpoints: Endpoints, name: str) -> Iterator[Measured | Wanted]:
+    """Each look reads only the first so many rounds, so what it has decided stays decided."""
+    first_at = endpoints.clean("good")[: LOOKS[0]], endpoints.clean("bad")[: LOOKS[0]]
+    undecided = [one for one in quantities if all(_values(one, runs) for runs in first_at)]
+    rounds = _rounds(endpoints) if undecided else []
+    # After the gravest symptom, the ends are run again only for one that their runs so far hint at.
+    if endpoints.focus.is_narrowed and len(rounds) < LOOKS[0]:
+        at_ends = endpoints.clean("good")[-LOOKS[2] :], endpoints.clean("bad")[-LOOKS[2] :]
+        undecided = [one for one in undecided if _hints(one, *(_values(one, runs) for runs in at_ends))]
+    for count in LOOKS:
+        if not undecided:
+            return
+        if len(rounds) < count:
+            yield from _more(endpoints, count - len(rounds), count)
+            return
+        pairs = {one: _pairs(one, rounds[:count]) for one in undecided}
+        samples = {
+            one: ([g for g, _ in own], [b for _, b in own]) for one, own in pairs.items() if len(own) >= LOOKS[0]
+        }
+        changed = [Measured(one, one.oracle or name, *both) for one, both in samples.items() if _is_worse(one, *both)]
+        for symptom in sorted(changed, key=lambda symptom: -symptom.clarity):
+            good, bad = rounds[count - 1]
+            symptom.calibration = endpoints.up_to("good", good), endpoints.up_to("bad", bad)
+            yield symptom
+        if changed:
+            return
+        spent = sum(run.seconds for both in rounds[:count] for run in both)
+        curious = endpoints.keen or (spent < IDLE_CURIOSITY and not endpoints.focus.is_narrowed)
+        undecided = [
+            one for one, both in samples.items() if not _is_ruled_out(one, *both) and (curious or _hints(one, *both))
+        ]
+
+
+def _rounds(endpoints: Endpoints) -> list[Round]:
+    good, bad = ({run.seed: run for run in endpoints.clean(end) if _is_in_a_round(run)} for end in ("good", "bad"))
+    return [(run, bad[seed]) for seed, run in good.items() if seed in bad]
+
+
+def _is_in_a_round(run: Capture) -> bool:
+    return 0 <= run.seed - FIRST_SEED <= 2 * TRIES * LOOKS[-1]
+
+
+def _more(endpoints: Endpoints, missing: int, count: int) -> Iterator[Wanted]:
+    runs = [*endpoints.good, *endpoints.bad]
+    start = max((run.seed + 1 for run in runs if _is_in_a_round(run)), default=FIRST_SEED)
+    if start - FIRST_SEED + sum(not was_run(run) for run in runs) < TRIES * count:
+        seeds = tuple(range(start, start + missing))
+        yield Wanted(seeds, seeds, CaptureNeeds(fresh_start=True), in_turn=True)
+
+
+def _values(quantity: Quantity, runs: Sequence[Capture]) -> list[float]:
+    return [value for run in runs if not run.failed and (value := quantity.read(run)) is not None]
+
+
+def _pairs(quantity: Quantity, rounds: Sequence[Round]) -> list[list[float]]:
+    return [values for both in rounds if len(values := _values(quantity, both)) == 2]
+
+
+def _needed(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> float:
+    return max(quantity.floor, quantity.least * min(abs(median(good)), abs(median(bad))))
+
+
+def _losses(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> list[float]:
+    """By how much the bad end did worse in each round. A busy spell slows both of its runs."""
+    return [quantity.sign * (b - g) for g, b in zip(good, bad, strict=True)]
+
+
+def _is_worse(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
+    gaps = median(_losses(quantity, good, bad)), quantity.sign * (median(bad) - median(good))
+    signed = ([quantity.sign * value for value in values] for values in (good, bad))
+    return min(gaps) > _needed(quantity, good, bad) and is_higher(*signed)
+
+
+def _is_ruled_out(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
+    """Whether a bound on the median loss, two standard errors of rank above it, is too small to count."""
+    from_top = max(1, math.floor(len(good) / 2 - math.sqrt(len(good))))
+    return sorted(_losses(quantity, good, bad))[-from_top] <= _needed(quantity, good, bad)
+
+
+def _hints(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
+    """By each end's best run, since noise only ever makes a run worse."""
+    if not (good and bad):
+        return False
+    best_good, best_bad = (min(quantity.sign * value for value in values) for values in (good, bad))
+    return best_bad - best_good > _needed(quantity, good, bad) / 2
