@@ -97,6 +97,7 @@ class Capture:
     cut_text: str = ""  # a digest of the lines left out of the output that are not logs, if there were any
     unread_bytes: int = 0  # those of `cut_bytes` that were not even searched for the oracle's patterns
     started_server: bool = field(default=False, compare=False)  # not if it found one running, or needs none
+    trace: Mapping[str, Any] | None = field(default=None, compare=False)  # the errors of a traced run's tensors
     # What was measured. None where that was not possible, as for runs that shared a server.
     start_seconds: float | None = None  # until the server was ready
     script_seconds: float | None = None  # of a repro that was run beside a server

@@ -185,6 +185,29 @@ class DependencyChange(BaseModel):
     after: str | None = Field(description="Its version beside the newer candidate; null if it is not there")
 
 
+class LayerError(BaseModel):
+    layer: int = Field(description="Counted from 0")
+    error: float = Field(description="The largest relative error of any of its tensors")
+
+
+class Divergence(BaseModel):
+    """Where a bad run's numbers first leave a good run's."""
+
+    layer: int | None = Field(description="Counted from 0; null outside the layers")
+    operator: str = Field(description="The module's class, or the operators since the last weight")
+    name: str = Field(description="The module's path, or the weight's name")
+    site: str = Field(description="The tensor that was compared, as in 'input of blk.5.attn_output.weight'")
+    step: int = Field(description="The forward pass, counted from 0")
+    error: float = Field(description="Relative to the good run's values")
+    confirmed: bool = Field(description="The bad run heals when only this tensor is replaced with the good one")
+    backend: str = Field(description="The device that computed it")
+    not_finite: bool = Field(description="It holds a NaN or an infinity that the good run's does not")
+    overflow: bool = Field(description="The right values do not fit in 16 bits")
+    layers: list[int] = Field(description="Every layer in which the same operator errs")
+    errors: list[LayerError] = Field(description="For each layer")
+    hunks: list[Hunk] = Field(description="The culprit's hunks that mention the operator")
+
+
 class Result(BaseModel):
     outcome: Outcome
     change: Literal["regression", "fix"] = "regression"
@@ -221,6 +244,7 @@ class Result(BaseModel):
     triggers: dict[str, list[str]] = {}
     matrix: list[Setting] = []
     hunks: list[Hunk] = []
+    divergence: Divergence | None = Field(None, description="From a trace. If that names nothing, a note says why")
     fixes: list[FixTrial] = []
     between: CommitsBetween | None = Field(None, description="For a search of versions whose repository is known")
     dependencies: list[DependencyChange] = Field(

@@ -22,7 +22,7 @@ PROSE = ("text", "txt", "plain", "plaintext", "log", "output", "diff", "patch")
 WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^\]]*\]\(\S*\)|\S)+""")
 # Git allows none of these at the end of a ref. Dots that follow a dot or a slash are a range's or a path's.
 PUNCTUATION = re.compile(r"(?<=[^.=/])[.,;:!?]$|,$")
-NAMES = ("help", "cancel", "status", "approve", "try", "retry", "draft")
+NAMES = ("help", "cancel", "status", "approve", "try", "retry", "draft", "diagnose")
 SYNONYMS = {"stop": "cancel", "abort": "cancel", "rerun": "retry", "again": "retry", "progress": "status"}
 MAX_ARGUMENTS = 2000  # characters; several long URLs
 
@@ -80,6 +80,10 @@ def parse_command(body: str, repository: Repository) -> Command | None:
             return Retry(_start(words[1:], blocks, repository))
         case "draft":
             return DraftIssue(_start(words[1:], blocks, repository))
+        case "diagnose":
+            start = _start(words[1:], blocks, repository)
+            give(start.fields, "diagnose", True)
+            return start
         case "approve":
             return _approve(words[1:])
         case "try":

@@ -53,7 +53,7 @@ class Defaults:
         if earlier is not None and len(words) == 1 and not fields.keys() & {"good", "bad"}:
             raise BadInput(f"say which end {words[0]!r} replaces: good={words[0]} or bad={words[0]}")
         earlier = earlier or {}
-        unset = [end for end in ("good", "bad") if end not in fields]
+        unset = [end for end in (("bad",) if fields.get("diagnose") else ("good", "bad")) if end not in fields]
         if len(words) == 2:
             unset = ["good", "bad"]  # they may repeat what the block says
         if len(words) > len(unset):

@@ -26,6 +26,7 @@ USAGE = f"""### `/bisect` finds the commit that broke something
 | `/bisect GOOD BAD` | Searches, with the script in the block below it, or with a whole spec in a `yaml` block |
 | `/bisect GOOD..BAD`, `/bisect good=… bad=…` | The same. A ref may be the URL of a commit or a release |
 | `/bisect GOOD BAD repro=NAME` | Uses a repro named in `{PATH}` |
+| `/bisect diagnose BAD` | With no good version, finds the setting that triggers it |
 | `/bisect draft` | Drafts a search from this issue's text, to be approved |
 | `/bisect retry bad=…` | Repeats this issue's last search, with the fields given changed |
 | `/bisect status` | Says how this issue's jobs stand |

@@ -15,7 +15,7 @@ from bisector.api.web.sessions import Posted
 from bisector.documents import ACTIVE, JobDocument, Verdict
 from bisector.errors import BadInput
 from bisector.investigation.statements import overrule
-from bisector.report.repeat import for_a_change_of_output, narrowed_with_verdicts
+from bisector.report.repeat import for_a_change_of_output, for_a_diagnosis, narrowed_with_verdicts
 from bisector.spec import SpecError
 from bisector.store import fixes, jobs
 from bisector.store.tokens import Role
@@ -57,6 +57,11 @@ def run_narrowed(request: Request, db: Db, who: Anyone, form: Posted, job_id: st
 @router.post("/jobs/{job_id}/change")
 def find_change(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> Response:
     return redirect(request, f"/jobs/{_submit_like(db, who, job_id, form, 'change', for_a_change_of_output)}")
+
+
+@router.post("/jobs/{job_id}/diagnose")
+def diagnose(request: Request, db: Db, who: Anyone, form: Posted, job_id: str) -> Response:
+    return redirect(request, f"/jobs/{_submit_like(db, who, job_id, form, 'diagnose', for_a_diagnosis)}")
 
 
 def _submit_like(

@@ -67,7 +67,7 @@ def boxes() -> dict[str, Box]:
         "timeout": Box(("timeout",)),
         "env": Box(("env",), _variables, _as_variables),
         "gpus": Box(("requires", "gpus")),
-        **{name: Box((name,)) for name in ("narrow", "public")},
+        **{name: Box((name,)) for name in ("diagnose", "narrow", "public")},
     }
 
 

@@ -20,6 +20,7 @@ from bisector.builds.stand_ins import MODULES, PROGRAMS, Supplies, host_program
 from bisector.builds.unread import none_was_read, unread_files
 from bisector.builds.variables import PATH_WORD, run_scripts
 from bisector.capture import CANNOT_RUN, Capture
+from bisector.engines.knobs import HELP
 from bisector.engines.recipes import Launch, Tree
 from bisector.engines.servers import ServerSession
 from bisector.errors import BisectorError, Unbuildable
@@ -29,6 +30,7 @@ from bisector.execution.logs import LiveLog, Log
 from bisector.execution.meter import Meter
 from bisector.execution.processes import Sink
 from bisector.execution.workspace import Workspace, free_port
+from bisector.tracing.session import TraceSession
 
 UNTESTABLE = 125
 
@@ -88,7 +90,12 @@ class Build:
         return self.runs([seed], limit, watch, gpus)[0]
 
     def runs(
-        self, seeds: Sequence[int], limit: Callable[[], float], watch: Watch, gpus: Sequence[str] = ()
+        self,
+        seeds: Sequence[int],
+        limit: Callable[[], float],
+        watch: Watch,
+        gpus: Sequence[str] = (),
+        tracer: TraceSession | None = None,
     ) -> list[Capture]:
         """As `run`, for the first seed. A server then answers as many more as it can."""
         seed = seeds[0]
@@ -109,11 +116,17 @@ class Build:
                 launch = environment.recipe.launch(spec, Tree(slot / "tree", self._layout.candidate), workspace.env)
             except Unbuildable as error:
                 return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=str(error))]
+            if HELP in self._layout.run_env:
+                launch = Launch(environment.recipe.help(spec), files=launch.files)
+            if tracer:
+                workspace = workspace.with_env(tracer.prepare(slot, workspace.seen_as, workspace.env))
             files = {name: text for name, text in spec.files.items() if not self._record.files.get(name)}
             for name, text in {**files, **launch.files}.items():
                 write_inside(slot, f"tree/{name}", text)
             captures = self._captures(workspace, launch, seeds if launch.server else [seed], limit, watch)
             workspace.check_disk(captures[-1].log if captures[-1].failed else "")
+            if tracer:
+                captures[0] = replace(captures[0], trace=tracer.collect(slot, workspace.env))
             words = PATH_WORD.findall("\n".join(run_scripts(spec, Tree(slot / "tree").read)))
             if stand_in := self._stand_in(words, workspace):
                 message = f"error: the run used {stand_in}, which is this machine's, and nothing of the candidate"

@@ -19,6 +19,7 @@ def make_app() -> typer.Typer:
         check,
         client,
         demo,
+        diagnose,
         doctor,
         draft,
         init,
@@ -27,6 +28,7 @@ def make_app() -> typer.Typer:
         page,
         run,
         serve,
+        spec_options,
         tokens,
         watch,
         worker,
@@ -38,6 +40,7 @@ def make_app() -> typer.Typer:
     service = (serve.serve, worker.worker, client.submit, client.status, client.logs, client.cancel, action.action)
     for command in (*local, *service):
         app.command()(command)
+    app.command(cls=spec_options.TakesACommand)(diagnose.diagnose)
     app.add_typer(watch.app, name="watch")
     app.add_typer(tokens.app, name="token")
     return app

@@ -25,6 +25,10 @@ def show(document: JobDocument, as_json: bool, *, local: bool = False) -> None:
                 print(f"  {offers.FIND_CHANGE}:  bisector run --like {document.id} --oracle same-output")
             else:
                 print(f"The job's page has the buttons '{offers.ASK}' and '{offers.FIND_CHANGE}'.")
+        if offers.may_be_a_setting(document):
+            print(
+                f"{offers.DIAGNOSE}: {f'bisector diagnose --like {document.id}' if local else 'on the page of the job'}"
+            )
     if document.error:
         print(f"bisector: {document.error}", file=sys.stderr)
     elif not (as_json or document.result):

@@ -60,7 +60,7 @@ def run(
             lambda _, session: _reopen(session, resume, fields, ask), slots, sandbox, as_json, ask
         )
     else:
-        spec = complete(_spec_of(like) | fields if like else fields)
+        spec = complete(spec_of(like) | fields if like else fields)
         document = run_job(spec, slots=slots, sandbox=sandbox, as_json=as_json, ask=ask)
     raise typer.Exit(exit_code(document))
 
@@ -78,7 +78,7 @@ def run_job(
     return run_and_report(lambda db, session: jobs.submit(db, session, spec, CALLER), slots, sandbox, as_json, ask)
 
 
-def _spec_of(job: str) -> dict[str, Any]:
+def spec_of(job: str) -> dict[str, Any]:
     from bisector.cli.local_jobs import LocalJobs, keeper_of
     from bisector.report.repeat import narrowed_with_verdicts
 

@@ -79,7 +79,7 @@ def _field(flag: str, value: Any) -> dict[str, Any]:
             return {"files": {name_in_tree(Path(path)): read_text(Path(path), "--file") for path in value}}
         case "model":
             named = dict(item.split("=", 1) if "=" in item else ("main", item) for item in value)
-            return {"models": {name: _model(source) for name, source in named.items()}}
+            return {"models": {name: model_from(source) for name, source in named.items()}}
         case "patch":
             return {"patches": [read_text(Path(one), "--patch") if os.path.isfile(one) else one for one in value]}
         case "fix":
@@ -98,7 +98,7 @@ def _pairs(flag: str, items: list[str]) -> dict[str, str]:
     return dict(item.split("=", 1) for item in items)
 
 
-def _model(source: str) -> dict[str, str]:
+def model_from(source: str) -> dict[str, str]:
     # A mistyped file name should be reported as a missing file, not as an unknown repository.
     is_file = source.endswith((".gguf", ".safetensors")) and os.path.isdir(os.path.dirname(source) or ".")
     return {"path" if is_file or os.path.exists(source) or source.startswith(("/", ".", "~")) else "hf": source}

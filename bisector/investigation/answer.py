@@ -1,5 +1,6 @@
 """Put a finding into a result: the sentence, the evidence and what to try next."""
 
+import math
 from collections.abc import Iterable
 
 from bisector.documents import (
@@ -22,8 +23,9 @@ from bisector.investigation.grounds import grounds_of
 from bisector.investigation.learning import JUDGE
 from bisector.investigation.search import Finding
 from bisector.investigation.subject import Subject
-from bisector.planner import Tally
+from bisector.planner import Tally, upper_bound
 from bisector.report.wording import counted, duration, failures, percent, short
+from bisector.spec.job import RAREST_FAILURE
 
 TITLE = 80  # characters
 LOG_TAIL = 4000  # characters
@@ -54,8 +56,8 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, symptom
             Suspect(id=candidate, probability=chance, title=one.title, url=one.url)
             for (candidate, chance), one in zip(suspects, described, strict=True)
         ],
-        failure_rate=FailureRate(before=_rate(finding.before), after=_rate(finding.after)),
-        failures=FailureCounts(before=_counts(finding.before), after=_counts(finding.after)) if grader else None,
+        failure_rate=failure_rate(finding.before, finding.after),
+        failures=failure_counts(finding.before, finding.after) if grader else None,
         notes=caveats(subject, finding, grader, culprit),
         next_step=next_step,
         evidence=_evidence(subject, finding, grader) if grader else Evidence(),
@@ -136,7 +138,7 @@ def _sentences(
             return (
                 f"The bad {noun}, {bad}, does not fail here: its failures were {_counts(failing).text}.",
                 "Check that the repro shows the bug on this hardware with this model, and that the oracle can see it: "
-                "a wrong answer that reads well needs `match`.",
+                f"a wrong answer that reads well needs `match`.{_for_a_rarer_failure(subject, failing)}",
             )
         case "already_bad", "base_is_bad":
             return (
@@ -176,6 +178,13 @@ def _sentences(
     )
 
 
+def _for_a_rarer_failure(subject: Subject, seen: Tally) -> str:
+    if (rarer := math.floor(100 * upper_bound(seen.bad, seen.runs) / 2) / 100 if seen.runs else 0) < RAREST_FAILURE:
+        return ""
+    how = f"`bisector run --continue {subject.step.job.id} --min-failure-rate {rarer:g}`"
+    return f" To look for a rarer failure: {how if subject.by.local else f'set `min_failure_rate: {rarer:g}`'}."
+
+
 def _why(subject: Subject, finding: Finding, grader: RunGrader | None) -> str:
     runs = subject.step.runs_of(subject.space.target(finding.witness or finding.ends.bad))
     return grader.obstacle(runs[-1]) if grader and runs else "It gave no verdict"
@@ -209,6 +218,14 @@ def _narrowed(finding: Finding) -> Ends | None:
     if finding.fix:
         return Ends(good=[finding.last], bad=finding.parents[0])
     return Ends(good=finding.parents[:32], bad=finding.last)
+
+
+def failure_rate(before: Tally, after: Tally) -> FailureRate:
+    return FailureRate(before=_rate(before), after=_rate(after))
+
+
+def failure_counts(before: Tally, after: Tally) -> FailureCounts:
+    return FailureCounts(before=_counts(before), after=_counts(after))
 
 
 def _rate(tally: Tally) -> float | None:

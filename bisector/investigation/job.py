@@ -5,6 +5,7 @@ from functools import partial
 
 from bisector.documents import Result
 from bisector.investigation.answer import answer
+from bisector.investigation.diagnosis import diagnose
 from bisector.investigation.ends_table import show_ends
 from bisector.investigation.first_look import look_first
 from bisector.investigation.followups import FinishedSearch, follow_up
@@ -26,10 +27,12 @@ def investigate(step: PlanningStep) -> None:
 
 def _investigate(step: PlanningStep) -> None:
     subject = Subject(step)
+    if step.spec.diagnose:
+        return diagnose(subject)
     space = subject.space
     if stopped := look_first(subject, partial(make_grader, step, space)):
         step.result = stopped
-        return
+        return None
     headline = find_headline(step, space)
     finding, grader = headline.finding, headline.grader and grader_for(headline.finding, headline.grader)
 

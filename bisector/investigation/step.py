@@ -18,6 +18,7 @@ from bisector.access import Submitter
 from bisector.capture import Capture
 from bisector.digest import digest
 from bisector.documents import Progress, Result
+from bisector.engines.knobs import SETTING
 from bisector.errors import Fault
 from bisector.investigation.set_aside import SET_ASIDE, SetAside
 from bisector.planner.verification.records import Purpose
@@ -280,7 +281,7 @@ class PlanningStep:
             job_id=self.job.id,
             kind="run",
             search=self.search,
-            label=order.label,
+            label=order.target.run_env.get(SETTING, order.label),
             target=order.target.to_json() | others | {"refuted": refuted},
             build_key=order.target.build_key,
             # Positive and under 2**31, which every engine takes as a seed and none as "choose one".

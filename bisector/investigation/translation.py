@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from bisector.engines.knobs import SETTING
 from bisector.git import patches
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.set_aside import Drift, SetAside
@@ -156,4 +157,4 @@ class Translation:
 
 def label_of(target: Target) -> str:
     without = f" without {', '.join(map(short, target.undone))}" if target.undone else ""
-    return short(target.candidate) + (without or " rebuilt" * bool(target.rebuild))
+    return target.run_env.get(SETTING, short(target.candidate)) + (without or " rebuilt" * bool(target.rebuild))

@@ -54,13 +54,14 @@ class Focus:
     left_out: frozenset[str] = frozenset()  # kinds that have had their search
     only: str = ""  # one detector
     singly: bool = False  # even kinds that count together are wanted one at a time
+    skipped: frozenset[str] = frozenset()  # whole detectors
 
     @property
     def is_narrowed(self) -> bool:
         return self != Focus()
 
     def includes(self, detector: str) -> bool:
-        return self.only in ("", detector)
+        return self.only in ("", detector) and detector not in self.skipped
 
     def without(self, kinds: Iterable[str]) -> "Focus":
         return replace(self, left_out=self.left_out.union(kinds))

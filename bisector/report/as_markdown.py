@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from bisector.documents import Culprit, JobDocument, Parting, Result, Sample
 from bisector.report import outline
+from bisector.report.divergence import place_of_divergence, rows_of_divergence
 from bisector.report.markdown_text import BLOCK, code, fenced, linked, prose, table
 from bisector.report.outline import TITLE
 from bisector.report.repeat import repeat_command, repeat_warning
@@ -14,7 +15,7 @@ from bisector.report.wording import chance, counted, percent, short
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters in a comment
 EXCERPT = 700
-SHOWN_ROWS = 30
+SHOWN_ROWS, SHOWN_LAYERS = 30, 8
 
 
 def markdown(document: JobDocument, link: str | None = None, pulls: Mapping[str, int] = {}) -> str:
@@ -82,6 +83,8 @@ def _answer(document: JobDocument, result: Result, pulls: Mapping[str, int]) -> 
             else ""
         )
         lines.append(f"**Failed:** {before} before it, and {after} with it.{doubt}")
+    if result.divergence:
+        lines.append(f"**The numbers first go wrong in** {code(place_of_divergence(result.divergence))}")
     if result.next_step:
         lines.append(f"**What to try:** {prose(result.next_step)}")
     if lines:
@@ -165,6 +168,13 @@ def _follow_ups(result: Result) -> Iterator[str]:
     if result.hunks:
         yield "**The hunks that make the difference:**"
         yield from (fenced(hunk.diff[:BLOCK], "diff") for hunk in result.hunks)
+    if found := result.divergence:
+        yield table(["Trace", ""], [[name, prose(value)] for name, value in rows_of_divergence(found)])
+        worst = sorted(found.errors, key=lambda one: -one.error)[:SHOWN_LAYERS]
+        yield "Largest errors: " + ", ".join(f"{one.error:.2g} in layer {one.layer}" for one in worst)
+        yield from (
+            f"It is mentioned in {code(one.path)}:\n\n{fenced(one.diff[:BLOCK], 'diff')}" for one in found.hunks
+        )
     if result.curve:
         step = math.ceil(len(result.curve) / SHOWN_ROWS)
         rows = [[code(short(point.id)), f"{point.value:.4g}", str(point.runs)] for point in result.curve[::step]]

@@ -62,10 +62,14 @@ def for_a_change_of_output(document: JobDocument) -> dict[str, Any]:
     return narrowed_with_verdicts(document) | {"oracle": "same-output"}
 
 
+def for_a_diagnosis(document: JobDocument) -> dict[str, Any]:
+    return narrowed_with_verdicts(document) | {"diagnose": True}
+
+
 def pinned(spec: dict[str, Any], result: Result) -> dict[str, Any]:
     """The spec over what is left of the range, naming nothing that a later push could move."""
     spec = dict(spec)
-    if ends := result.narrowed or result.ends:
+    if (ends := result.narrowed or result.ends) and not spec.get("program"):
         if ends.good:
             spec["good"] = ends.good[0] if len(ends.good) == 1 else ends.good
         spec["bad"] = ends.bad

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from bisector.documents import Culprit, JobDocument, Result
 from bisector.report import outline
+from bisector.report.divergence import place_of_divergence, rows_of_divergence
 from bisector.report.wording import chance, counted, percent, short
 
 EXCERPT, EXCERPT_LINES = 600, 16
@@ -101,6 +102,13 @@ def _follow_ups(result: Result) -> Iterator[RenderableType]:
         yield _table([*result.matrix[0].values, "Verdict", "Why"], rows)
     if result.triggers:
         yield plain("Triggers: " + "; ".join(f"{name} is {' or '.join(on)}" for name, on in result.triggers.items()))
+    if found := result.divergence:
+        rows = [*map(list, rows_of_divergence(found))]
+        rows += [
+            ["Mentioned in", f"{hunk.path} {hunk.diff[hunk.diff.find('@@') :].splitlines()[0]}"] for hunk in found.hunks
+        ]
+        yield Text.assemble(("The numbers first go wrong in ", "bold"), plain(place_of_divergence(found), "bold"))
+        yield _table(["Trace", ""], rows)
     if result.fixes:
         rows = [[fix.name, fix.verdict.replace("_", " "), fix.reason] for fix in result.fixes]
         yield _table(["Proposed fix", "Verdict", "Why"], rows)

@@ -29,6 +29,7 @@ from bisector.store import jobs, journal, leases
 from bisector.store.costs import SOURCE_BUILDS, add_serving
 from bisector.store.leases import Lease
 from bisector.store.tables import Build, Job, Probe
+from bisector.tracing.session import TraceSession
 
 VERIFIED = (MAIN, "inner", "source", SOURCE_BUILDS, "symptoms")  # the searches that rebuild what they name
 
@@ -63,9 +64,10 @@ class _RunProbe:
         self.spec, self.targets = parse_spec(job.spec), targets_of(probe)
         self.watch = builds.Watch(heartbeat.stop, heartbeat.log, heartbeat.stage)
         self.ahead = [Target(**fields) for fields in probe.target.get("ahead", ())]
+        self.tracer = TraceSession()
 
     def work(self) -> None:
-        with ExitStack() as stack:
+        with ExitStack() as stack, self.tracer:
             opened = []
             for target in self.targets if self.probe.seeds else ():
                 with self.worker.devices(self.job, "build", self.watch.stop) as gpus:
@@ -173,7 +175,7 @@ class _RunProbe:
             turn = -len(seeds) % count  # counted from the end, so that another worker can take over
             with self.worker.devices(self.job, "run", self.watch.stop) as gpus:
                 offered = seeds if together else seeds[:1]
-                captures = opened[turn].runs(offered, lambda: self.heartbeat.timeout, self.watch, gpus)
+                captures = opened[turn].runs(offered, lambda: self.heartbeat.timeout, self.watch, gpus, self.tracer)
             self._record_unread(self.targets[turn], opened[turn])
             for capture in captures:
                 seeds = seeds[1:]

@@ -18,6 +18,7 @@ from bisector.spec.values import Day, Files, Script, Seconds, Setting, Variable,
 
 MAX_MATRIX = 4096  # combinations
 MAX_MATRIX_VALUES = 64  # over all variables: each value costs runs of its own
+RAREST_FAILURE = 0.02  # that a job can be asked to look for
 
 # For a recipe that is given no prompt. Answered greedily, so that two builds can be compared word for word.
 OUR_PROMPT = {"text": "Explain in a few sentences why the sky is blue.", "temperature": 0, "max_tokens": 64}
@@ -66,7 +67,10 @@ class JobSpec(Extensible):
         0.99, ge=0.5, le=0.9999, description="How sure the search must be before it names a culprit"
     )
     min_failure_rate: float | None = Field(
-        None, ge=0.02, lt=1, description="Stop with `not_reproduced` once `bad` is shown to fail less often than this"
+        None,
+        ge=RAREST_FAILURE,
+        lt=1,
+        description="Stop with `not_reproduced` once `bad` is shown to fail less often than this",
     )
     verify: bool = Field(
         True, description="Rebuild the culprit and its parents, and undo it on `bad`, before naming it"
@@ -104,6 +108,12 @@ class JobSpec(Extensible):
     at: Word | None = Field(None, description="The commit of `repo` to check out when the candidates are not commits")
     matrix: dict[Variable, Values] = Field(
         {}, description="Variables, each with the values to try, to learn which settings trigger the bug"
+    )
+    diagnose: bool = Field(
+        False, description="Run only `bad`, and find which setting of `matrix` or of the recipe triggers the bug"
+    )
+    trace: bool | None = Field(
+        None, description="Find the first layer and operator that go wrong. If unset, wherever the recipe can"
     )
     narrow: bool = Field(False, description="Also find the hunks of the culprit that cause the failure")
     fixes: Annotated[list[Fix], BeforeValidator(listed), Field(max_length=32)] = Field(
@@ -199,7 +209,7 @@ class JobSpec(Extensible):
             raise SpecError.of("concurrency", "'concurrency' needs 'prompts', and a 'server' or a 'recipe'")
         if self.keep_server and self.repro:
             raise SpecError.of("keep_server", "'keep_server' needs 'prompts' in place of a 'repro'")
-        if installed("oracles")[self.oracle.kind].needs_good and not self.goods:
+        if installed("oracles")[self.oracle.kind].needs_good and not (self.goods or self.diagnose):
             raise SpecError.of("good", f"'good' is missing: the '{self.oracle.kind}' oracle compares runs with it")
         variables = {*self.space.variables(self), *self.env, *self.matrix}
         for prompt in self.prompts:

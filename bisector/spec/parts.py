@@ -217,7 +217,7 @@ class Fix(Part):
 class GivenVerdict(Part):
     """A person's verdict on a candidate, on an output wherever it appears, or on an output of one candidate."""
 
-    verdict: Literal["good", "bad", "untestable"]
+    verdict: Literal["good", "bad", "untestable"] = Field(description="What the person ruled")
     candidate: Word | None = Field(None, description="A commit, version or value")
     output: Word | None = Field(None, description="The digest of an output, as in a job's `progress.verdicts`")
 

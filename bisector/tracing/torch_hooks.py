@@ -57,7 +57,9 @@ class Tracer:
         if id(root) not in self.names:
             self.names.update((id(module), name) for name, module in root.named_modules())
         tokens = given.get("input_ids", given.get(0))
-        numbers = tokens.flatten().tolist() if _is_tensor(tokens) and not _is_float(tokens) else []
+        numbers = (
+            tokens.flatten().tolist() if tokens is not None and _is_tensor(tokens) and not _is_float(tokens) else []
+        )
         chain = repr([self.step if len(numbers) < 2 else 0, numbers]).encode()
         self.step, self.steps = int.from_bytes(hashlib.sha256(chain).digest()[:8], "little"), self.steps + 1
 

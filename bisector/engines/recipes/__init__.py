@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.capture import Capture
+from bisector.engines.knobs import ARGS, Cautious
 from bisector.errors import BadInput
 from bisector.execution.folders import read_inside
 from bisector.plugins import installed
@@ -53,6 +54,9 @@ class Recipe:
     backends: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()  # environment variables that change what is built
     python = False  # each candidate needs a Python environment
+    cautious: tuple[Cautious, ...] = ()  # what a diagnosis turns off, the narrowest first
+    traces = False  # `bisector.tracing` can see its tensors
+    usage = ""  # how people start it, before their own arguments; it may hold {model}
 
     def check(self, spec: JobSpec) -> None:
         """Raise BadInput if the job lacks something that this recipe needs."""
@@ -84,6 +88,15 @@ class Recipe:
     def build(self, spec: JobSpec, tree: Tree) -> str | None:
         """The build script for the clean tree. May raise Unbuildable."""
         return None
+
+    def help(self, spec: JobSpec) -> str | None:
+        """A script for the built tree that prints the engine's flags and devices."""
+        return None
+
+    def command(self, spec: JobSpec, args: str) -> str:
+        """How a person would start the engine with these arguments."""
+        model = spec.models["main"]
+        return f"{self.usage.format(model=shlex.quote(model.path or model.hf or model.ollama or ''))} {args}".strip()
 
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
         """One run in the built tree, whose scripts will see `env`."""
@@ -121,7 +134,8 @@ def arguments(spec: JobSpec, *, comments: bool = True) -> list[str]:
 
 def with_arguments(spec: JobSpec, script: str) -> str:
     """`script` with the job's `args` in the array `args`. The shell reads them, so they may name variables."""
-    return f"args=(\n{spec.recipe.args if spec.recipe else ''}\n)\n{script}\n"
+    changed = f'[ -z "${{{ARGS}+set}}" ] || eval "args=(${ARGS})"'
+    return f"args=(\n{spec.recipe.args if spec.recipe else ''}\n)\n{changed}\n{script}\n"
 
 
 def starts_engine(spec: JobSpec) -> bool:
@@ -149,6 +163,16 @@ def needs_gpu(spec: JobSpec) -> bool:
     return bool(spec.requires.gpus or spec.requires.vram_gb)
 
 
+def has_engine_settings(spec: JobSpec) -> bool:
+    return bool(find_recipe(spec).cautious) and starts_engine(spec)
+
+
+def insists_on_its_device(spec: JobSpec, env: Mapping[str, str]) -> bool:
+    """Changed arguments may choose the CPU on purpose, and a diagnosis takes the user's command as it runs here."""
+    asked = needs_gpu(spec) or (spec.recipe and spec.recipe.backend)
+    return ARGS not in env and bool(asked or not spec.diagnose)
+
+
 def tensor_parallel(spec: JobSpec, flag: str) -> str:
     """The flag that splits the model over the job's GPUs, unless `args` shares them out in its own way."""
     chosen = any(re.match(r"--?([\w-]+parallel|[tpd]p\b)", word) for word in arguments(spec))
@@ -169,3 +193,5 @@ def check_spec(spec: JobSpec) -> None:
     if spec.prompts and not (spec.repro or any(prompt.judged for prompt in spec.prompts)):
         raise BadInput("prompts: no reply would be judged; add a prompt without 'warm_up' or 'drop_after'")
     find_recipe(spec).check(spec)
+    if spec.diagnose and not (has_engine_settings(spec) or any(values[1:] for values in spec.matrix.values())):
+        raise BadInput("diagnose: there is no setting to vary; give a 'matrix', or a 'recipe' that starts the engine")

@@ -1,6 +1,7 @@
 """`recipe: llama.cpp`. `llama_cpp_build.py` builds a commit, and the client's `llama_cpp.py` runs any version."""
 
 import itertools
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,11 +17,13 @@ from bisector.engines.recipes import (
     arguments,
     check_engine,
     fell_back,
+    insists_on_its_device,
     needs_gpu,
     starts_engine,
     with_arguments,
 )
 from bisector.engines.recipes.llama_cpp_build import CLI, GPU_BACKENDS, SERVER, Program, build_script
+from bisector.engines.recipes.llama_cpp_settings import CAUTIOUS
 from bisector.engines.servers import Driver
 from bisector.errors import BadInput
 from bisector.plugins import installed
@@ -59,6 +62,7 @@ class LlamaCpp(Recipe):
     name = "llama.cpp"
     backends = ("cpu", *GPU_BACKENDS)
     variables = ("CMAKE_ARGS", "LLAMA_BUILD_WITH")
+    cautious, traces, usage = CAUTIOUS, True, "llama-server -m {model}"
 
     def check(self, spec: JobSpec) -> None:
         if getattr(spec, "package", None):
@@ -94,11 +98,16 @@ class LlamaCpp(Recipe):
             return None
         return build_script(tree, SERVER if _serves(spec) else CLI, _backend(spec))
 
+    def help(self, spec: JobSpec) -> str:
+        program = f".llama/{(SERVER if _serves(spec) else CLI).name}"
+        return f"{program} --help; {program} --list-devices 2>/dev/null; true"
+
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
         backend = _backend(spec)
+        needed = backend if insists_on_its_device(spec, env) else "cpu"
         files = _links(CLI, SERVER) | _links(SERVER, CLI) if spec.space.installs else {}
         if not starts_engine(spec):
-            return Launch(spec.repro, spec.server, files, lambda capture: _refuse_fallback(capture, backend))
+            return Launch(spec.repro, spec.server, files, lambda capture: _refuse_fallback(capture, needed))
         sources = "".join(map(tree.read, FLAG_SOURCES))
         settings = {
             "serves": _serves(spec),
@@ -109,7 +118,7 @@ class LlamaCpp(Recipe):
         script = with_arguments(spec, r'printf "%s\0" args "${args[@]}"')
 
         def review(capture: Capture) -> Capture:
-            capture = _refuse_fallback(capture, backend)
+            capture = _refuse_fallback(capture, needed)
             return capture if capture.failed or spec.repro else replace(capture, stdout="")  # the reply holds it
 
         return Launch(
@@ -138,6 +147,8 @@ def _serves(spec: JobSpec) -> bool:
     first, *others = spec.prompts
     more_than_a_text = others or first.repeat > 1 or first.pad_to_tokens or first.turns or first.request
     wants_a_server = spec.keep_server or installed("oracles")[spec.oracle.kind].wants_server
+    # Only log-probabilities show a fault that reads well, but a user's own program is the one to diagnose.
+    wants_a_server |= spec.diagnose and os.path.basename(getattr(spec, "program", None) or "") not in CLI.targets
     return bool(more_than_a_text or wants_a_server or ENGINE_TEMPLATE.intersection(arguments(spec)))
 
 

@@ -79,8 +79,10 @@ def _with_cmake(tree: Tree, program: Program, backend: str) -> str | None:
         if not (option := _first_match(gpu.options, declared, project)):
             return f"refuse 'this commit has no {backend} back end'"
         options[option] = "ON"
-    # Linked statically, the program still runs when the tree is copied.
-    options |= {"CMAKE_BUILD_TYPE": "Release", "BUILD_SHARED_LIBS": "OFF", "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
+    # A tracer can only get between shared libraries. Found beside the program, they still load when the tree moves.
+    options["BUILD_SHARED_LIBS"] = "ON" if tree.has("ggml/src/ggml-cpu/CMakeLists.txt") else "OFF"
+    options |= dict.fromkeys(("CMAKE_BUILD_RPATH_USE_ORIGIN", "CMAKE_EXPORT_COMPILE_COMMANDS"), "ON")
+    options["CMAKE_BUILD_TYPE"] = "Release"
     defines = " ".join(f"-D{name}={value}" for name, value in options.items())
     lines = [
         f"cmake -S . -B .llama/build {defines} $CMAKE_ARGS",

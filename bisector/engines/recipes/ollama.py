@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bisector.capture import Capture
+from bisector.engines.knobs import ALWAYS, Cautious, switches
 from bisector.engines.prompts import context_size
 from bisector.engines.recipes import (
     Launch,
@@ -13,6 +14,7 @@ from bisector.engines.recipes import (
     arguments,
     check_engine,
     fell_back,
+    insists_on_its_device,
     needs_gpu,
     starts_engine,
     with_arguments,
@@ -58,7 +60,17 @@ wait $server"""
 
 
 class Ollama(Recipe):
-    name = "ollama"
+    name, usage = "ollama", "ollama serve  # and for {model}, the parameters"
+    cautious = (
+        *switches("OLLAMA_FLASH_ATTENTION OLLAMA_NEW_ENGINE", "0"),
+        *switches("OLLAMA_KV_CACHE_TYPE", "f16"),
+        *switches("GGML_CUDA_DISABLE_GRAPHS GGML_CUDA_DISABLE_FUSION", "1"),
+        Cautious("num_batch", "32", ALWAYS),
+        Cautious("num_gpu", "0", ALWAYS, counts_layers=True),
+    )
+
+    def command(self, spec: JobSpec, args: str) -> str:
+        return super().command(spec, args) if args else "ollama serve"
 
     def check(self, spec: JobSpec) -> None:
         check_engine(spec, self.name, "{ollama: 'smollm2:135m'}")
@@ -91,7 +103,7 @@ class Ollama(Recipe):
 
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
         def review(capture: Capture) -> Capture:
-            on_cpu = needs_gpu(spec) and NO_GPU.search(capture.log)
+            on_cpu = needs_gpu(spec) and insists_on_its_device(spec, env) and NO_GPU.search(capture.log)
             return fell_back(capture, "ollama recipe: error: found no GPU") if on_cpu else capture
 
         if not starts_engine(spec):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from bisector.engines.knobs import Cautious
 from bisector.engines.recipes import Launch, Recipe, Tree, check_engine, starts_engine, tensor_parallel, with_arguments
 from bisector.errors import Unbuildable
 from bisector.spec import JobSpec, Server
@@ -18,6 +19,16 @@ exec python3 -m sglang.launch_server --model-path "$BISECT_MODEL_MAIN" --host 12
 class SGLang(Recipe):
     name = "sglang"
     python = True
+    usage = "python -m sglang.launch_server --model-path {model}"
+    cautious = (
+        *map(Cautious, ("--disable-overlap-schedule", "--disable-radix-cache", "--disable-cuda-graph")),
+        Cautious("--chunked-prefill-size", "-1"),
+        Cautious("--sampling-backend", "pytorch"),
+        Cautious("--attention-backend", "torch_native"),
+    )
+
+    def help(self, spec: JobSpec) -> str:
+        return "python3 -m sglang.launch_server --help; true"
 
     def check(self, spec: JobSpec) -> None:
         check_engine(spec, self.name, "{hf: Qwen/Qwen3-0.6B}")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
+from bisector.engines.knobs import ALWAYS, Cautious
 from bisector.engines.recipes import (
     Launch,
     Recipe,
@@ -25,7 +26,16 @@ SERVER = ".bisector-transformers.py"
 class Transformers(Recipe):
     name = "transformers"
     backends = ("cpu", "cuda", "mps", "xpu")
-    python = True
+    python = traces = True
+    cautious = (
+        Cautious("attn_implementation", "eager", ALWAYS),
+        Cautious("use_cache", "false", ALWAYS),
+        Cautious("dtype torch_dtype", "float32", ALWAYS),
+        Cautious("device", "cpu", ALWAYS),
+    )
+
+    def command(self, spec: JobSpec, args: str) -> str:
+        return f"transformers, with {args or 'its defaults'}"
 
     def check(self, spec: JobSpec) -> None:
         check_engine(spec, self.name, "{hf: HuggingFaceTB/SmolLM2-135M-Instruct}")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bisector.engines.knobs import Cautious, switches
 from bisector.engines.recipes import Launch, Recipe, Tree, check_engine, starts_engine, tensor_parallel, with_arguments
 from bisector.spec import JobSpec, Server
 
@@ -38,6 +39,17 @@ class Vllm(Recipe):
     name = "vllm"
     python = True
     variables = ("VLLM_USE_PRECOMPILED", "VLLM_PRECOMPILED_WHEEL_COMMIT", "VLLM_TARGET_DEVICE", "MAX_JOBS")
+    usage = "vllm serve {model}"
+    cautious = (
+        *switches("VLLM_USE_DEEP_GEMM", "0"),
+        *switches("VLLM_DISABLE_COMPILE_CACHE", "1"),
+        *map(Cautious, ("--no-async-scheduling", "--no-enable-prefix-caching", "--disable-custom-all-reduce")),
+        Cautious("--enforce-eager"),
+    )
+
+    def help(self, spec: JobSpec) -> str:
+        """`vllm serve --help` came to list only the groups of flags."""
+        return "vllm serve --help=all 2>/dev/null || vllm serve --help; true"
 
     def check(self, spec: JobSpec) -> None:
         check_engine(spec, self.name, "{hf: Qwen/Qwen3-0.6B}")

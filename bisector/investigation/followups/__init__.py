@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from bisector.documents import Note, Result
+from bisector.engines.recipes import has_engine_settings
 from bisector.errors import BadInput, Fault
 from bisector.investigation.followups.base import Addition, FinishedSearch
 from bisector.investigation.followups.fixes import try_fix, untried
 from bisector.investigation.followups.hunks import narrow
 from bisector.investigation.followups.inner import look_inside
-from bisector.investigation.followups.matrix import vary_settings
+from bisector.investigation.followups.matrix import find_a_workaround, vary_settings
 from bisector.investigation.followups.prompts import reduce_prompts, worth_reducing
 from bisector.investigation.followups.source import has_source, list_commits, search_commits
+from bisector.investigation.followups.trace import is_wanted, trace
 from bisector.investigation.step import OutOfBudget
+from bisector.report.outline import culprits
 
 Case = FinishedSearch  # its name in 0.1.0
 
@@ -30,6 +33,7 @@ def follow_up(finished: FinishedSearch, result: Result) -> None:
         result.triggers |= addition.triggers
         result.matrix += addition.matrix
         result.hunks += addition.hunks
+        result.divergence = result.divergence or addition.divergence
         result.fixes += addition.fixes
         result.prompts += addition.prompts
         result.verification += addition.checks
@@ -43,7 +47,7 @@ def _questions(
 ) -> Iterator[tuple[str, Callable[[], Addition], Callable[[str], Addition]]]:
     """`result` holds the answers to those that were asked so far."""
     spec, finding = finished.step.spec, finished.finding
-    if has_source(finished):
+    if not spec.diagnose and has_source(finished):
         yield "commits", partial(list_commits, finished), partial(_unfinished, "Listing the commits of the version")
         if between := result.between:
             yield (
@@ -51,7 +55,7 @@ def _questions(
                 partial(search_commits, finished, between),
                 partial(_unfinished, "The search of its commits"),
             )
-    if finding.culprit and finding.parents and spec.space.ends_are_commits:
+    if finding.culprit and finding.parents and spec.space.ends_are_commits and not spec.diagnose:
         yield "inner", partial(look_inside, finished), partial(_unfinished, "The search inside the culprit")
         if spec.narrow:
             yield "narrow", partial(narrow, finished), partial(_unfinished, "Narrowing the culprit to its hunks")
@@ -59,8 +63,13 @@ def _questions(
         return  # with no failure in hand, any setting and any patch would seem to cure it
     if worth_reducing(spec):
         yield "prompts", partial(reduce_prompts, finished), partial(_unfinished, "Reducing the prompts")
-    if spec.matrix:
+    if spec.matrix and not spec.diagnose:
         yield "matrix", partial(vary_settings, finished), partial(_unfinished, "Varying the settings")
+    if finding.culprit and has_engine_settings(spec) and not spec.diagnose:
+        yield "workaround", partial(find_a_workaround, finished), partial(_unfinished, "The search for a workaround")
+    if is_wanted(finished):
+        diff = "".join(one.diff for one in culprits(result))
+        yield "trace", partial(trace, finished, diff), partial(_unfinished, "The trace")
     for number, fix in enumerate(spec.fixes, 1):
         yield f"fix {number}", partial(try_fix, finished, number, fix), partial(untried, number, fix)
 

@@ -8,7 +8,17 @@ from statistics import fmean, median
 
 from pydantic import BaseModel
 
-from bisector.documents import Check, CommitsBetween, Culprit, DependencyChange, FixTrial, Hunk, Note, Setting
+from bisector.documents import (
+    Check,
+    CommitsBetween,
+    Culprit,
+    DependencyChange,
+    Divergence,
+    FixTrial,
+    Hunk,
+    Note,
+    Setting,
+)
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.search import Finding
 from bisector.investigation.step import PlanningStep, RunRequest
@@ -34,6 +44,7 @@ class Addition(BaseModel):
     triggers: dict[str, list[str]] = {}
     matrix: list[Setting] = []
     hunks: list[Hunk] = []
+    divergence: Divergence | None = None
     fixes: list[FixTrial] = []
     prompts: list[int] = []
     checks: list[Check] = []
@@ -57,12 +68,32 @@ class FinishedSearch:
     def passing(self) -> Tally:
         return self.finding.passing if self.finding.outcome in ("found", "range") else CLEAN
 
+    @property
+    def failing_target(self) -> Target:
+        """As near the change as is known."""
+        finding = self.finding
+        near = (finding.parents[0] if finding.fix else finding.culprit) if finding.culprit else None
+        return self.space.target(near or finding.ends.bad)
+
+    @property
+    def passing_target(self) -> Target:
+        """The other side of the culprit."""
+        finding = self.finding
+        return self.space.target(finding.culprit if finding.fix and finding.culprit else finding.parents[0])
+
     def test(
-        self, trials: Sequence[tuple[Target, str]], doing: str, *, among: int = 1, cure: bool = False
+        self,
+        trials: Sequence[tuple[Target, str]],
+        doing: str,
+        *,
+        among: int = 1,
+        cure: bool = False,
+        to_the_good_level: bool = False,
     ) -> list[TrialOutcome]:
         """Does each labelled target pass or fail? An answer that rests on `among` tests shares its risk over them.
 
         To pass is to fail no more than the passing side. With `cure`, a pass takes enough runs to show a rare failure.
+        With either that or `to_the_good_level`, a measurement must come all the way back.
         """
         least = self._runs_for_a_cure() if cure else 1
         confidence = min(0.9999, 1 - (1 - self.step.spec.confidence) / among)
@@ -74,7 +105,7 @@ class FinishedSearch:
                 outcome = "fails"
             elif outcome == "passes" and tally.runs < least:
                 outcome = min(least - tally.runs, tally.runs)  # in growing batches, since one failure may settle it
-            elif outcome == "passes" and cure and self.grader.measures:
+            elif outcome == "passes" and (cure or to_the_good_level) and self.grader.measures:
                 outcome = "passes" if self._is_back_at_the_good_level(target, label, doing) else "fails"
             if isinstance(outcome, int):
                 orders.append(self.grader.order(target, outcome, label))
