@@ -1,8 +1,10 @@
 """What Bisector itself costs: whole jobs beside `git bisect run` on the same histories, with an instant script.
 
-python benchmarks/overhead.py                         made-up histories of several sizes
-python benchmarks/overhead.py COMMITS FILES           one made-up history
-python benchmarks/overhead.py REPO GOOD BAD COMMAND   a clone of a real project
+python benchmarks/overhead.py                                 made-up histories of several sizes, and long logs
+python benchmarks/overhead.py COMMITS FILES                   one made-up history
+python benchmarks/overhead.py REPO GOOD BAD COMMAND [BUILD]   a checkout of a real project, which is left as it is
+
+Each figure is the median of TRIALS, a variable that is 3 unless it is set.
 """
 
 import json
@@ -17,12 +19,13 @@ from datetime import datetime
 from pathlib import Path
 
 BISECTOR = [sys.executable, "-m", "bisector"]
-TRIALS = 3
+TRIALS = int(os.environ.get("TRIALS", "3"))
 
 
 @dataclass
 class Measured:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: str
     began: float  # by the wall clock
@@ -35,7 +38,7 @@ def measure(command: list[str], folder: Path, **env: str) -> Measured:
     ) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    return Measured(time.monotonic() - started, usage.ru_maxrss / 1024, output, began)
+    return Measured(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output, began)
 
 
 def make_history(folder: Path, commits: int, files: int) -> str:
@@ -59,14 +62,15 @@ def make_history(folder: Path, commits: int, files: int) -> str:
     return measure(["git", "rev-parse", f"main~{commits - 1 - culprit}"], folder).output.strip()
 
 
-def with_git(repo: Path, good: str, bad: str, repro: str) -> tuple[float, str]:
-    """After one look at each end, as a careful user does."""
-    looks = 'at=$(git symbolic-ref -q --short HEAD || git rev-parse HEAD); for end in "$1" "$2"; do '
-    looks += 'git checkout -q "$end"; sh -c "$3" >/dev/null; done; git checkout -q "$at"'
-    search = 'git bisect start "$2" "$1" && git bisect run sh -c "$3" >/dev/null && git rev-parse refs/bisect/bad'
-    done = measure(["sh", "-c", f"{looks}; {search}", "sh", good, bad, repro], repo)
-    measure(["git", "bisect", "reset"], repo)
-    return done.seconds, done.output.split()[-1]
+def with_git(repo: Path, good: str, bad: str, repro: str, build: str) -> Measured:
+    """After one look at each end, as a careful user does, in one tree with nothing built. Its output is the culprit."""
+    script = f"({build}) || exit 125\n{repro}" if build else repro
+    looks = 'for end in "$1" "$2"; do git checkout -q "$end"; sh -c "$3" >/dev/null; done'
+    search = 'git bisect start "$2" "$1" >&2 && git bisect run sh -c "$3" >&2 && git rev-parse refs/bisect/bad'
+    ends = measure(["git", "rev-parse", good, bad], repo).output.split()
+    with tempfile.TemporaryDirectory() as clone:
+        subprocess.run(["git", "clone", "--quiet", "--shared", repo, clone], check=True)
+        return measure(["sh", "-c", f"{looks}; {search}", "sh", *ends, script], Path(clone))
 
 
 def with_bisector(repo: Path, good: str, bad: str, repro: str, *flags: str) -> tuple[Measured, dict]:
@@ -82,18 +86,23 @@ def provisional_seconds(job: dict, began: float) -> float:
     return datetime.fromisoformat(job["created_at"]).timestamp() - began + job["provisional"]["seconds"]
 
 
-def row(name: str, git: str, done: Measured, job: dict) -> None:
+def row(name: str, git: Measured | None, done: Measured, job: dict) -> None:
     cost, likely = job["cost"], job["provisional"]
     early = f"{provisional_seconds(job, done.began):.1f} s, {likely['runs']} runs" if likely else ""
-    print(f"| {name} | {git} | {early} | {done.seconds:.1f} s, {cost['runs']} runs | {done.megabytes:.0f} MB |")
+    cpu = " and ".join(f"{one.cpu_seconds:.1f} s" for one in (git, done) if one)
+    cells = [f"{git.seconds:.1f} s" if git else "", early, f"{done.seconds:.1f} s, {cost['runs']} runs", cpu]
+    print(f"| {name} | {' | '.join(cells)} | {done.megabytes:.0f} MB |", flush=True)
 
 
-def side_by_side(name: str, repo: Path, good: str, bad: str, repro: str) -> dict:
+def side_by_side(name: str, repo: Path, good: str, bad: str, repro: str, build: str = "") -> dict:
     """Prints the median trial of each tool, and returns that job. Both must name the same commit."""
-    git, culprit = statistics.median(with_git(repo, good, bad, repro) for _ in range(TRIALS))
-    trials = sorted((with_bisector(repo, good, bad, repro) for _ in range(TRIALS)), key=lambda trial: trial[0].seconds)
-    assert all(job["result"]["culprit"]["id"] == culprit for _, job in trials)
-    row(name, f"{git:.1f} s", *trials[TRIALS // 2])
+    flags = ["--build", build] if build else []
+    gits = sorted((with_git(repo, good, bad, repro, build) for _ in range(TRIALS)), key=lambda trial: trial.seconds)
+    trials = sorted(
+        (with_bisector(repo, good, bad, repro, *flags) for _ in range(TRIALS)), key=lambda one: one[0].seconds
+    )
+    assert all(job["result"]["culprit"]["id"] == gits[0].output.strip() for _, job in trials)
+    row(name, gits[TRIALS // 2], *trials[TRIALS // 2])
     return trials[TRIALS // 2][1]
 
 
@@ -106,7 +115,7 @@ def made_up(scratch: Path, commits: int, files: int) -> dict:
 
 
 def all_sizes(scratch: Path) -> None:
-    jobs = {size: made_up(scratch, *size) for size in ((1000, 1000), (1000, 10_000), (10_000, 10_000))}
+    jobs = {size: made_up(scratch, *size) for size in ((1000, 1000), (1000, 10_000), (10_000, 100_000))}
 
     # The job looks for a very rare bug that is not there, and so spends its whole budget of runs on the endpoints.
     repo, repeated = scratch / "1000-1000", {}
@@ -114,14 +123,11 @@ def all_sizes(scratch: Path) -> None:
     for runs in (20, 200):
         flags = [str(scratch / "rare.yaml"), "--budget", f"runs={runs}"]
         repeated[runs] = with_bisector(repo, "main~999", "main", "true", *flags)
-        row(f"1,000 commits, 1,000 files, at most {runs} runs", "", *repeated[runs])
-    for megabytes in (1, 10):
-        loud = f"seq 10000000 | head -c {megabytes}000000; ./engine"
-        row(
-            f"1,000 commits, 1,000 files, {megabytes} MB of output a run",
-            "",
-            *with_bisector(repo, "main~999", "main", loud),
-        )
+        row(f"1,000 commits, 1,000 files, at most {runs} runs", None, *repeated[runs])
+    lines = (f"llama_model_loader: - tensor {n}: blk.{n % 80}.attn_{'qkv'[n % 3]}.weight q4_K\n" for n in range(82_000))
+    (log := scratch / "log").write_text("".join(lines))
+    loud = f"cat {log}; ./engine && echo Paris is the capital of France. || echo {'G' * 60}; cat {log}"
+    row("the first, with 5 MB of log on each side of the answer", None, *with_bisector(repo, "main~999", "main", loud))
 
     few, many = (repeated[runs][1]["cost"] for runs in (20, 200))
     per_run = (many["seconds"] - few["seconds"]) / (many["runs"] - few["runs"])
@@ -133,14 +139,14 @@ def all_sizes(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    print("| history | `git bisect run` | provisional | verified | peak memory |\n" + "| --- " * 5 + "|")
+    print("| history | `git bisect run` | provisional | verified | CPU time | peak memory |\n" + "| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as name:
         match sys.argv[1:]:
             case []:
                 all_sizes(Path(name))
             case [commits, files]:
                 made_up(Path(name), int(commits), int(files))
-            case [repo, good, bad, repro]:
-                side_by_side(f"{good}..{bad}", Path(repo), good, bad, repro)
+            case [repo, good, bad, repro, *build]:
+                side_by_side(f"{good}..{bad}", Path(repo).resolve(), good, bad, repro, *build)
             case _:
                 sys.exit(__doc__)

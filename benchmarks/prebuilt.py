@@ -2,6 +2,7 @@
 
 python benchmarks/prebuilt.py archives [TRIALS]   1,000 archives of 50 MB on a local server
 python benchmarks/prebuilt.py source [TRIALS]     200 commits of C, with a release at every fifth
+python benchmarks/prebuilt.py gap                 2,400 tags on a local server, of which 2,000 in a row have no download
 python benchmarks/prebuilt.py llama.cpp MODEL     conda-forge's llama.cpp, with a GGUF file
 python benchmarks/prebuilt.py ollama MODEL        conda-forge's ollama, with a GGUF file
 """
@@ -10,6 +11,7 @@ import json
 import os
 import random
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -48,6 +50,23 @@ def search(spec, *flags, **env):
     return job
 
 
+def tagged(folder, count):
+    repo = Repo(folder / "repo")
+    tags = "".join(f"create refs/tags/b{n} {sha}\n" for n, sha in enumerate(repo.line([{}] * count)))
+    git(repo.path, "update-ref", "--stdin", input=tags.encode())
+    return repo
+
+
+def gap(folder, culprit):
+    published = [*range(200), *range(2200, 2400)]
+    files = {f"/b{number}/toy": script(f"exit {int(number >= published[culprit])}") for number in published}
+    with FileServer(files) as server:
+        spec = {"download": server.url + "/{version}/toy", "source": str(tagged(folder, 2400).path), "repro": "toy"}
+        job = search(spec | {"good": "b0", "bad": "b2399"}, BISECTOR_HOME=str(folder / "home"))
+    right = job["result"]["culprit"]["id"] == f"b{published[culprit]}"
+    return f"right: {right}; {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MB; {job['cost']}"
+
+
 def archives(folder, culprit):
     padding = tar({"weights.bin": random.randbytes(MEGABYTES * 10**6)})
 
@@ -57,14 +76,7 @@ def archives(folder, culprit):
         content = tar({"bin/toy": script(f"exit {int(number >= culprit)}")})[:1024] + padding
         request.send_file(content, tag=str(number))
 
-    repo = Repo(folder / "repo")
-    shas = repo.line([{}] * ARCHIVES)
-    git(
-        repo.path,
-        "update-ref",
-        "--stdin",
-        input="".join(f"create refs/tags/b{n} {sha}\n" for n, sha in enumerate(shas)).encode(),
-    )
+    repo = tagged(folder, ARCHIVES)
     with FileServer({f"/b{number}.tar": send for number in range(ARCHIVES)}) as server:
         spec = {"download": server.url + "/{version}.tar", "source": str(repo.path), "repro": "toy"}
         job = search(spec | {"good": "b0", "bad": f"b{ARCHIVES - 1}"}, BISECTOR_HOME=str(folder / "home"))
@@ -105,6 +117,9 @@ def real(engine, model):
 def main(name, argument="5"):
     if name in ("llama.cpp", "ollama"):
         return real(name, argument)
+    if name == "gap":  # the first tag after the gap, for which every tag in it must be asked about
+        with tempfile.TemporaryDirectory() as folder:
+            return print(gap(Path(folder), 200))
     measure, count = {"archives": (archives, ARCHIVES - 1), "source": (source, COMMITS)}[name]
     for culprit in random.Random(0).sample(range(1, count + 1), int(argument)):
         with tempfile.TemporaryDirectory() as folder:

@@ -42,11 +42,12 @@ def make_build(
     watch.stage("checkout")
     started = time.monotonic()
     try:
-        size, paths = _lay_out(layout, slot, base)
+        size = _lay_out(layout, slot, base)
     except Unbuildable as error:
         return Capture(stage="checkout", exit_code=1, seconds=time.monotonic() - started, stderr=str(error))
     snapshot.folder.mkdir(parents=True, exist_ok=True)
     began, private_tmp = snapshot.folder.stat().st_ctime_ns, environment.needs_private_tmp(layout)
+    paths = _paths(layout, slot) if builds(spec) else []
     words = sorted(build_words(spec, tree.read, paths))
     files = PlacedFiles(tree.root, spec.files if builds(spec) else {})
     workspace = environment.workspace(layout, slot.path, gpus, {}, private_tmp)
@@ -91,19 +92,24 @@ def make_build(
     return record
 
 
-def _lay_out(layout: Layout, slot: Slot, base: Snapshot | None) -> tuple[int, list[str]]:
-    """Put the candidate's files in `slot`. Returns the bytes that no snapshot will count, and the files' paths."""
-    tree = slot.path / "tree"
+def _lay_out(layout: Layout, slot: Slot, base: Snapshot | None) -> int:
+    """Put the candidate's files in `slot`. Returns the bytes that no snapshot will count."""
     if isinstance(layout.populate, Checkout):
-        size = slot.check_out(layout.populate, layout.key, base)
-        files = (name for name, entry in slot.entries.items() if entry[3] == TRACKED and not stat.S_ISDIR(entry[0]))
-        return size, sorted(name[5:] for name in files if name.startswith("tree/"))
+        return slot.check_out(layout.populate, layout.key, base)
     (slot.path / "home").mkdir(parents=True)
-    layout.populate(tree)
+    layout.populate(slot.path / "tree")
     for name in FOLDERS:
         make_inside(slot.path, name)
-    start = len(str(tree)) + 1
-    return 0, sorted(f"{folder}/{name}"[start:] for folder, _, names in os.walk(tree) for name in names)
+    return 0
+
+
+def _paths(layout: Layout, slot: Slot) -> list[str]:
+    """Of the files that have just been laid out."""
+    if isinstance(layout.populate, Checkout):
+        files = (name for name, entry in slot.entries.items() if entry[3] == TRACKED and not stat.S_ISDIR(entry[0]))
+        return sorted(name[5:] for name in files if name.startswith("tree/"))
+    start = len(str(tree := slot.path / "tree")) + 1
+    return sorted(f"{folder}/{name}"[start:] for folder, _, names in os.walk(tree) for name in names)
 
 
 def _run_steps(environment: JobEnvironment, layout: Layout, tree: Tree, steps: Steps) -> list[str]:

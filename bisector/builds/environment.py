@@ -72,8 +72,8 @@ def own_caches(env: Mapping[str, str], home: Path) -> dict[str, str]:
     }
 
 
-def link_home(slot: Path) -> None:
-    """Make a candidate's HOME look like the caller's, but for the caches of compiled code.
+def home_links() -> dict[str, Path]:
+    """What makes a candidate's HOME look like the caller's, but for the caches of compiled code.
 
     A program's own folder, such as ~/.engine, is made anew with a link for each entry, so that what it adds stays here.
     """
@@ -91,7 +91,10 @@ def link_home(slot: Path) -> None:
         if not (name.startswith(".") and CACHE_NAME.search(name[1:].replace("/.", "/")) and path.is_dir())
     }
     caches = Path(os.environ.get("XDG_CACHE_HOME") or real / ".cache")
-    links |= {f".cache/{name}": caches / name for name in DOWNLOADS if (caches / name).is_dir()}
+    return links | {f".cache/{name}": caches / name for name in DOWNLOADS if (caches / name).is_dir()}
+
+
+def link_home(slot: Path, links: Mapping[str, Path]) -> None:
     for name, path in links.items():
         if not os.path.lexists(f"{slot}/home/{name}"):
             folder, _, last = f"home/{name}".rpartition("/")

@@ -14,6 +14,7 @@ from bisector.builds.environment import (
     NO_COMPILER_CACHE,
     ambient,
     cache_variables,
+    home_links,
     link_home,
     own_caches,
 )
@@ -96,7 +97,7 @@ class JobEnvironment:
         seen_as = slot.with_name("0") if confined else slot
         self.job_cache.mkdir(parents=True, exist_ok=True)
         if job.inherit_env and not confined:
-            link_home(slot)
+            link_home(slot, self._home_links)
         python = wants_environment(job.spec, layout, self.recipe)
         inherited = self._for_python if python else self._common
         if layout.runner:  # the worker's paths and tools mean nothing in another system
@@ -152,6 +153,10 @@ class JobEnvironment:
 
     def _passes_into_images(self, name: str) -> bool:
         return name in self.settings.pass_env or name.lower() in ("http_proxy", "https_proxy", "no_proxy")
+
+    @functools.cached_property
+    def _home_links(self) -> dict[str, Path]:
+        return home_links()
 
     @functools.cached_property
     def _callers_gpus(self) -> list[str]:

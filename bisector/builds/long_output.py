@@ -2,13 +2,15 @@
 
 import contextlib
 import hashlib
+import io
 import os
-import re
+import sys
 import time
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import accumulate, compress, groupby, islice
 
 import regex
 
@@ -19,13 +21,14 @@ from bisector.output.terminal import render
 from bisector.spec import OracleSpec
 from bisector.spec.values import Pattern
 
-READ = 4 << 20  # bytes at each end of a stream that are looked through; what lies between is only searched for patterns
+READ = 4 << 20  # bytes at each end of a stream that are looked through; of what lies between, only finds are kept
 BLOCK = 1 << 20  # bytes of that in one search
+SIFTED = 32 << 20  # bytes of that in which an answer is looked for among logs
 RARE = 20  # lines of one form, such as "tensor 12 loaded" and "tensor 13 loaded", beyond which they are routine
+OPENING = 6  # characters of a form that tell which logger or message it is
 MATCHES = 20  # kept of a pattern's first matches, and as many of its last
 AROUND = 2000  # characters kept of a long line that is rare, and on each side of a match
 PATTERN_SECONDS = 30.0
-_LINE_AND_REPEATS = re.compile(r"(.*+\n)\1*+")
 _WITHOUT_NUMBERS = str.maketrans("", "", "0123456789abcdef")
 
 Span = tuple[int, int]
@@ -40,7 +43,7 @@ class Shortened:
 
 
 class SearchedLog(Log):
-    """Keeps both ends of a stream, and from between them the lines that match one of the oracle's patterns."""
+    """Keeps both ends of a stream, and from between them an answer among logs and the oracle's patterns' matches."""
 
     def __init__(self, oracle: OracleSpec, kept: int = READ) -> None:
         super().__init__(kept)
@@ -49,6 +52,8 @@ class SearchedLog(Log):
         self._first: list[str] = []
         self._last: deque[str] = deque(maxlen=MATCHES)
         self._seconds_left = PATTERN_SECONDS if self._patterns else 0.0
+        self._unsifted = bytearray()  # left out, from the start of a line
+        self._said: str | None = ""  # the lines left out that are not logs; None once they are too many for an answer
 
     @property
     def unread(self) -> int:
@@ -67,6 +72,10 @@ class SearchedLog(Log):
                     return self.write(file.read(self._kept))
 
     def _drop(self, data: bytearray) -> None:
+        if self._said is not None and self.dropped < SIFTED:
+            self._unsifted += data if self.dropped else self._head[len(self._ends()[0]) + 1 :] + data
+            if len(self._unsifted) >= BLOCK:
+                self._sift(self._unsifted.rfind(b"\n") + 1 or len(self._unsifted))
         if self._seconds_left > 0:
             # Each search overlaps its neighbours, as a line or a match may lie across the cut.
             self._block += data if self.dropped else self._head[-AROUND:] + data
@@ -74,11 +83,28 @@ class SearchedLog(Log):
                 self._search(self._block)
                 del self._block[:-AROUND]
 
+    def _ends(self) -> tuple[bytearray, bytearray]:
+        """Cut at line breaks, if any are near, since half of a log line would be taken for text."""
+        last = self._head.rfind(b"\n", -AROUND)
+        return self._head[:last] if last >= 0 else self._head, self._tail[self._tail.find(b"\n", 0, AROUND) + 1 :]
+
+    def _sift(self, size: int) -> None:
+        text = render(as_text(self._unsifted[:size]))
+        del self._unsifted[:size]
+        said = f"{self._said}{''.join(text[start:end] for start, end in _sort_lines(text)[1])}"
+        self._said = said if len(said) <= KEPT else None
+
     def _gap(self) -> str:
+        if self._unsifted and self._said is not None:
+            self._unsifted += self._tail[: len(self._tail) - len(self._ends()[1])]
+            self._sift(self._unsifted.rfind(b"\n") + 1)
+            self._unsifted.clear()
         if self._block and self._seconds_left > 0:
             self._search(self._block + self._tail[:AROUND])
             self._block.clear()
-        return super()._gap() + "".join(f"{lines.rstrip()}\n" for lines in (*self._first, *self._last))
+        said = self._said or ""
+        matches = (f"{lines.rstrip()}\n" for lines in (*self._first, *self._last) if lines.strip() not in said)
+        return super()._gap() + said + "".join(matches)
 
     def _search(self, data: bytearray) -> None:
         began, text = time.monotonic(), render(as_text(data))
@@ -139,30 +165,37 @@ def _shorten(text: str, patterns: Sequence[str]) -> Shortened:
     return Shortened("".join(pieces), cut_bytes, cut_text, searched)
 
 
-def _sort_lines(text: str) -> tuple[list[Span], list[Span]]:
+def _sort_lines(text: str) -> tuple[Iterator[Span], list[Span]]:
     """Where the rare lines are, with text before logs, and where the lines are that are neither logs nor timings."""
-    seen, is_said = Counter[str](), dict[str, bool]()
-    firsts: list[tuple[str, Span]] = []
-    said: list[Span] = []
-    line_ends, end = re.finditer("\n", text + "\n"), 0
-    # Lines of one form in a row are taken together, as a loop over a million lines would take seconds.
-    for repeats in _LINE_AND_REPEATS.finditer(text.removesuffix("\n").translate(_WITHOUT_NUMBERS) + "\n"):
-        form, count, start = repeats[1][:AROUND], len(repeats[0]) // len(repeats[1]), end
-        seen[form] += count
-        if seen[form] <= RARE:
-            ends = [min(len(text), found.end()) for found in islice(line_ends, count)]
-            firsts += [(form, (one, min(other, one + AROUND))) for one, other in pairwise([start, *ends])]
-            end = ends[-1]
-        else:
-            end = min(len(text), next(islice(line_ends, count - 1, None)).end())
-        if form not in is_said:
-            line = text[start:end].partition("\n")[0]
+    # A loop of ours over a million lines would take seconds, and a list of them hundreds of megabytes.
+    size, text = len(text), text.removesuffix("\n") + "\n"
+    forms = list(map(sys.intern, io.StringIO(text.translate(_WITHOUT_NUMBERS))))
+    seen, is_said = Counter(forms), _are_said(dict(zip(forms, io.StringIO(text), strict=True)))
+    starts = array("I", accumulate(map(len, io.StringIO(text)), initial=0))
+    starts[-1] = size
+    said, line = [], 0
+    for are_said, stretch in groupby(map(is_said.__getitem__, forms)):
+        first, line = line, line + len(list(stretch))
+        if are_said:
+            said.append((starts[first], starts[line]))
+    few = {form for form, count in seen.items() if count <= RARE}
+    rare = sorted(compress(range(len(forms)), map(few.__contains__, forms)), key=lambda at: not is_said[forms[at]])
+    return ((starts[at], min(starts[at + 1], starts[at] + AROUND)) for at in rare), said
+
+
+def _are_said(examples: Mapping[str, str]) -> dict[str, bool]:
+    """For each form. Where every line has a name or an id of its own, those that begin alike are judged by a few."""
+    found: dict[str, bool] = {}
+    earlier: dict[object, list[bool]] = defaultdict(list)
+    for form, line in examples.items():
+        alike = earlier[form[:OPENING], form.count(" ")]
+        if len(alike) < RARE or (any(alike) and not all(alike)):
             kind = classify(line.rstrip())
-            is_said[form] = kind is LineKind.TEXT or (kind is LineKind.ASIDE and not TIMING.search(line))
-        if is_said[form]:
-            said.append((said.pop()[0] if said and said[-1][1] == start else start, end))
-    firsts.sort(key=lambda first: not is_said[first[0]])
-    return [span for form, span in firsts if seen[form] <= RARE], said
+            found[form] = kind is LineKind.TEXT or (kind is LineKind.ASIDE and not TIMING.search(line))
+            alike += [found[form]] * (len(alike) < RARE)
+        else:
+            found[form] = alike[0]
+    return found
 
 
 def _first(text: str, spans: Iterable[Span], room: int) -> Iterator[Span]:

@@ -93,7 +93,7 @@ class Slot:
         own, size, base = secrets.token_hex(4), 0, snapshot.folder.with_name(self.build or "none")
         before = self.entries.copy()
         changed = self._scan()
-        for source in {one[4] for one in self.entries.values() if stat.S_ISREG(one[0]) and one[3] != TRACKED}:
+        for source in {one[4] for one in self.entries.values() if one[3] != TRACKED and stat.S_ISREG(one[0])}:
             os.link(base / source, snapshot.folder / source)
         with open(snapshot.folder / own, "wb", buffering=CHUNK) as pack:
             for name, status in changed.items():

@@ -56,8 +56,11 @@ class Log:
         if not self.dropped:
             return as_text(self._head + self._tail)
         # A character cut in two would read as mojibake, which is a symptom that oracles look for.
-        head, tail = as_text(self._head).rstrip("\ufffd"), as_text(self._tail).lstrip("\ufffd")
-        return f"{head}\n{self._gap()}{tail}"
+        head, tail = map(as_text, self._ends())
+        return "\n".join([head.rstrip("\ufffd"), self._gap() + tail.lstrip("\ufffd")])
+
+    def _ends(self) -> tuple[bytearray, bytearray]:
+        return self._head, self._tail
 
     def read_file(self, descriptor: int) -> None:
         """Take in both ends of a file without reading its middle, and close it."""

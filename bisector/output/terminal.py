@@ -23,7 +23,11 @@ def render(output: str) -> str:
         output = "".join(text[: max(0, len(text) - back)] for text, back in zip(texts, steps, strict=True))
     if "\r" in output:
         output = "\n".join(map(_overwrite, output.split("\n")))
-    return _BAR_END.sub("\\g<0>\n", _SPINNER.sub("", output.removeprefix("\ufeff")))
+    output = output.removeprefix("\ufeff")
+    # These tests are a hundred times quicker than the patterns, which tells on megabytes of logs.
+    if "\x08" in output or not output.isascii():
+        output = _SPINNER.sub("", output)
+    return _BAR_END.sub("\\g<0>\n", output) if "/s]" in output or "/it]" in output else output
 
 
 def _overwrite(line: str) -> str:

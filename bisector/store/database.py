@@ -86,11 +86,11 @@ class Database:
         with self.engine.execution_options(writes=True).begin() as connection:
             if not self.is_sqlite:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
-            current = None
-            if inspect(connection).has_table("alembic_version"):
-                current = connection.scalar(text("SELECT version_num FROM alembic_version"))
-            if current == known[-1]:
-                return  # importing Alembic would add a quarter of a second to every start
+            # Importing Alembic would add a quarter of a second to the start, so only an older database gets it.
+            if not inspect(connection).has_table("alembic_version"):
+                return _create_tables(connection, known[-1])
+            if (current := connection.scalar(text("SELECT version_num FROM alembic_version"))) == known[-1]:
+                return None
             if current and current not in known:
                 raise Fault(f"the database {self.url} was written by a newer Bisector; upgrade this one")
             from alembic import command, config
@@ -98,6 +98,14 @@ class Database:
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(folder).replace("%", "%%"))
             command.upgrade(alembic, "head")
+
+
+def _create_tables(connection: Connection, revision: str) -> None:
+    from bisector.store import github, tables, watches  # noqa: F401  (each declares tables)
+
+    tables.Base.metadata.create_all(connection, checkfirst=False)
+    connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+    connection.execute(text("INSERT INTO alembic_version VALUES (:revision)"), {"revision": revision})
 
 
 def _parse(url: str) -> URL:

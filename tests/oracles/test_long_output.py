@@ -1,6 +1,8 @@
 """A verdict on shortened output is the verdict on the whole, or says that it cannot be."""
 
+import itertools
 import os
+import re
 from dataclasses import replace
 
 import pytest
@@ -73,6 +75,18 @@ def test_a_match_is_kept_wherever_it_is_in_a_stream(place, tmp_path):
     for log in (piped, read):
         assert "step 4000: Tokyo" in str(log).split("\n")
         assert (log.unread, len(str(log)) < 21_000) == (0, True)
+
+
+@pytest.mark.parametrize("kept", [10_004, 400_000])
+def test_an_answer_is_kept_between_logs_that_are_longer_than_the_ends_of_a_stream(kept):
+    names = ("".join(letters) for letters in itertools.product("ghijkmnpqrstuvw", repeat=4))
+    logs = "".join(f"Loading layer {name} took 3 ms\n" for name in names)
+    log, data = SearchedLog(AUTO, kept), f"{logs}{HEALTHY[0]}\n{logs}".encode()
+    for start in range(0, len(data), 65_536):
+        log.write(data[start : start + 65_536])
+    lines = shorten(Capture(stdout=str(log)), AUTO).stdout.splitlines()
+    others = [line for line in lines if not re.fullmatch(r"Loading layer \w{4} took 3 ms|\[NOTICE\].*", line)]
+    assert others == HEALTHY[0].splitlines()
 
 
 def test_match_finds_a_line_in_the_middle_of_twenty_megabytes(tmp_path):

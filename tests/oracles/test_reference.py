@@ -148,6 +148,14 @@ def test_our_own_prompts_make_up_the_number():
     assert job.verdicts(server(HARMLESS, PROMPTS[:1]), server(MILD + 1, PROMPTS[:1])) == ["good", "bad"]
 
 
+@pytest.mark.parametrize(("noise", "asked"), [(3.0, 0), (MILD, 7)])
+def test_our_own_prompts_go_on_only_while_they_can_change_the_verdict(noise, asked):
+    job = Job(server(prompts=PROMPTS[:1]), server(noise, PROMPTS[:1]), greedy=PROMPTS)
+    job.needs = job.oracle.needs
+    assert (job.needs.top_logprobs, len(job.needs.extra_prompts)) == (20, asked)
+    assert job.verdicts(server(HARMLESS, PROMPTS[:1]), server(noise, PROMPTS[:1])) == ["good", "bad"]
+
+
 def test_sampled_runs_are_compared_too():
     good, harmless, bad = (server(noise, temperature=1.0) for noise in (0.0, HARMLESS, FAULT))
     job = Job(good, bad, bad_runs=6)

@@ -1,5 +1,7 @@
 import importlib
 import pkgutil
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -22,8 +24,21 @@ from support.stores import add_job, rows
 def test_the_migrations_match_the_models(db):
     for module in pkgutil.iter_modules(bisector.store.__path__, "bisector.store."):
         importlib.import_module(module.name)
+    with db.engine.begin() as connection:
+        Base.metadata.drop_all(connection)
+        connection.execute(text("DELETE FROM alembic_version"))
+    Database(db.engine.url.render_as_string(hide_password=False)).close()
     with db.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_new_database_has_every_table_without_loading_alembic(tmp_path):
+    opened = f"from bisector.store.database import Database; db = Database('sqlite:///{tmp_path}/a.db')"
+    shown = "import sys, sqlalchemy; print(*sqlalchemy.inspect(db.engine).get_table_names(), 'alembic' in sys.modules)"
+    *names, loaded = subprocess.check_output([sys.executable, "-c", f"{opened}; {shown}"], text=True).split()
+    for module in pkgutil.iter_modules(bisector.store.__path__, "bisector.store."):
+        importlib.import_module(module.name)
+    assert (set(names), loaded) == ({"alembic_version", *Base.metadata.tables}, "False")
 
 
 def test_the_clock_is_in_seconds_since_the_epoch(db):

@@ -9,8 +9,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from bisector.spec import JobSpec
 
@@ -60,7 +59,7 @@ class IndexSettings:
 
 def local_path(place: str) -> Path | None:
     if place.startswith("file:"):
-        return Path(url2pathname(urlsplit(place).path))
+        return Path(unquote(urlsplit(place).path))
     return Path(place) if os.path.isabs(place) else None
 
 

@@ -12,7 +12,7 @@ from bisector.oracles.detector import Detector, Gravity, Symptom
 from bisector.oracles.records import ENDS_DIFFER, Endpoints, Judgement, Note, Wanted
 from bisector.oracles.reference.baseline import LEARNT, Baseline, answers_of, baseline, missing_runs
 from bisector.oracles.reference.explanation import explain_distance
-from bisector.oracles.reference.measures import HARMLESS, SPREAD, best_measure, read_differently
+from bisector.oracles.reference.measures import HARMLESS, SPREAD, Answers, best_measure, read_differently
 from bisector.oracles.reference.wording import EVIDENCE
 
 TOP_LOGPROBS = 20  # the most that OpenAI-style servers give
@@ -33,10 +33,13 @@ OWN_SYSTEM = "You are a helpful assistant."
 class Far(Symptom):
     name, kind = "reference", "distance"
     fallible = measures = trusts_good = True
+    needs: CaptureNeeds
 
-    def __init__(self, endpoints: Endpoints, base: Baseline, good: Sequence[Capture], bad: Sequence[Capture]) -> None:
-        self.base, self.fewest_runs = base, base.odd_runs
-        answers = [answers_of(base.layout, run) for run in good]
+    def __init__(
+        self, endpoints: Endpoints, base: Baseline, good: Sequence[Capture], bad: Sequence[Capture], needs: CaptureNeeds
+    ) -> None:
+        self.base, self.fewest_runs, self.needs = base, base.odd_runs, needs
+        answers = [self._answers(run) for run in good]
         self.measure, self.lacking = best_measure(answers, endpoints)
         seen = fingerprint(self.kind, base.layout, [[reply.text for reply in run.values()] for run in answers])
         self.rounding = harmless = max(HARMLESS, SPREAD * endpoints.once(seen, good, self.measure.noise))
@@ -55,7 +58,7 @@ class Far(Symptom):
             self.fewest_runs = None
 
     def observe(self, capture: Capture) -> Judgement:
-        answers = answers_of(self.base.layout, capture)
+        answers = self._answers(capture)
         silent = not any(reply.text.strip() or reply.tool_calls for reply in answers.values())
         if silent and (alone := self.base.alone.judge(capture)).verdict != "good":
             return replace(alone, score=None, chance=alone.score)
@@ -67,7 +70,11 @@ class Far(Symptom):
         return judgement
 
     def _nats(self, capture: Capture) -> float:
-        return self.measure.distance(answers_of(self.base.layout, capture)).nats
+        return self.measure.distance(self._answers(capture)).nats
+
+    def _answers(self, capture: Capture) -> Answers:
+        answers = answers_of(self.base.layout, capture)
+        return {place: reply for place, reply in answers.items() if self.needs.extra_prompts or not place.extra}
 
     def how_near(self) -> Note:
         if self.lacking:
@@ -102,8 +109,14 @@ def learn(endpoints: Endpoints) -> Iterator[Symptom | Note | Wanted]:
         if wanted := missing_runs(endpoints, base, good, bad):
             yield replace(wanted, needs=needs if needs.top_logprobs else None)
         return
-    symptom = Far(endpoints, base, good[: base.good_runs], bad[:LEARNT])
-    symptom.needs = needs
+    far = partial(Far, endpoints, base, good[: base.good_runs], bad[:LEARNT])
+    if needs.extra_prompts and not needs.extra_system and base.steady and good[0].replies[0].tokens:
+        # Our prompts take most of a run's time, and cannot change a verdict that the job's own give with room to spare.
+        alone = far(replace(needs, extra_prompts=()))
+        if alone.at_bad[0] >= SPREAD**2 * alone.rounding:
+            yield alone
+            return
+    symptom = far(needs)
     yield symptom
     if base.always_differs and max(symptom.at_bad) <= symptom.rounding:
         yield symptom.how_near()
