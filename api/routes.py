@@ -12,11 +12,12 @@ from bisector.api.errors import Refusal
 from bisector.api.events import Feeds
 from bisector.api.openapi import body
 from bisector.documents import JobDocument, RunDocument, Verdict
+from bisector.drafts import Draft
 from bisector.investigation.statements import overrule
 from bisector.spec import Budget, Fix, JobSpec, SpecError, read_fields
 from bisector.spec.parts import Part
 from bisector.spec.reading import Format
-from bisector.spec.values import Word, listed
+from bisector.spec.values import Text, Word, listed
 from bisector.store import jobs
 from bisector.store.database import Database
 from bisector.store.fixes import remove as remove_proposed_fix
@@ -58,6 +59,11 @@ class Trial(Part):
     fixes: Annotated[list[Fix], BeforeValidator(listed), Field(min_length=1)]
 
 
+class Report(Part):
+    report: Text = Field(description="The text of a bug report, or a command")
+    repo: Word | None = Field(None, description="The repository that it is about")
+
+
 async def _body(request: Request, _: Writer) -> tuple[bytes, Format | None]:
     """Read only once the caller is known. `curl -d` calls everything a form, so an unknown type is guessed."""
     media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -85,6 +91,13 @@ def submit_job(
     response.headers["Location"] = f"{router.prefix}/jobs/{job.id}"
     with db.read() as session:
         return job_document(db, session, job, reveal=True)
+
+
+@router.post("/drafts", openapi_extra=body(Report))
+def draft_job(who: Writer, fields: Fields) -> Draft:
+    """A spec to review, from a bug report. Nothing is run or stored."""
+    given = _parse(Report, fields)
+    return submission.draft_for(who, given.report, given.repo)
 
 
 @router.get("/jobs")

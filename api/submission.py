@@ -7,11 +7,13 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from bisector.access import check_spec_access
+from bisector.access import Submitter, check_spec_access
 from bisector.api.auth import Principal, own_job, require_submitter
 from bisector.api.errors import Forbidden, TooMany
 from bisector.api.settings import ServiceSettings
 from bisector.documents import ACTIVE
+from bisector.drafts import Draft, draft
+from bisector.drafts.tags import published_tags
 from bisector.spec import JobSpec, SpecError, parse_spec
 from bisector.store import jobs
 from bisector.store.database import Database
@@ -35,6 +37,11 @@ def submit(db: Database, fields: Any, by: Principal, key: str | None = None) -> 
         job = queue(db, session, spec, by, key)
     log.info("submitted by %s", by.name, extra={"job": job.id})
     return job
+
+
+def draft_for(by: Principal, report: str, repo: str | None) -> Draft:
+    """Its versions are checked only against a repository that `by` could name in a job."""
+    return draft(report, repo, tags_of=lambda url: published_tags(url, Submitter(by.name, by.admin)))
 
 
 def check(fields: Any, by: Principal) -> JobSpec:

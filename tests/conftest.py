@@ -12,4 +12,5 @@ def own_settings(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("BISECTOR_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("BISECTOR_JUDGE", "text")
+        patch.setenv("BISECTOR_DRAFT_OFFLINE", "1")
         yield

@@ -12,7 +12,7 @@ from bisector.api.github.commands import Start, nearest_command
 from bisector.api.github.defaults import Defaults
 from bisector.api.github.events import Event
 from bisector.drafts import Draft
-from bisector.drafts.assembly import answered
+from bisector.drafts.assembly import SMALL_MODEL, answered
 from bisector.drafts.issues import draft_issue
 from bisector.errors import BadInput
 from bisector.spec import JobSpec
@@ -60,12 +60,17 @@ def draft_here(client: Client, event: Event, defaults: Defaults, changes: Start)
         client.issue(number), islice(client.comments(number), DRAFT_COMMENTS), event.repository.clone_url
     )
     made.spec.pop("repo", None)  # the bot sets it
-    if defaults.fields.get("models") and "path" in made.spec.get("models", {}).get("main", {}):
+    model = made.spec.get("models", {}).get("main", {})
+    if defaults.fields.get("models") and ("path" in model or model == SMALL_MODEL):
         del made.spec["models"]  # workers have the repository's model, and not the reporter's
+    if made.spec.get("recipe") == "auto" and defaults.fields.keys() & {"recipe", "setup", "build"}:
+        del made.spec["recipe"]  # the repository says how it is built
     if isinstance(recipe := defaults.fields.get("recipe"), dict) and "recipe" in made.spec:
         made.spec["recipe"] = recipe | made.spec["recipe"]
     for name, value in defaults.asked(changes, made.spec).items():
         if value != made.spec.get(name):
             made.set(name, value, "the command, or the repro that it names")
+    if "repro" in defaults.fields | made.spec:
+        made.spec.pop("keep_server", None)
     made.missing = [question for question in made.missing if question not in answered(defaults.fields | made.spec)]
     return made

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from bisector.api.auth import Anyone, Db, readable_job, require_submitter
+from bisector.api.auth import Anyone, Db, Principal, readable_job, require_submitter
 from bisector.api.errors import status_of
-from bisector.api.submission import check, submit
+from bisector.api.submission import check, draft_for, submit
 from bisector.api.web import forms
 from bisector.api.web.rendering import Page, redirect, render
 from bisector.api.web.sessions import Posted
@@ -35,7 +35,7 @@ def new_job_form(request: Request, db: Db, who: Anyone, like: str = "") -> Respo
 def new_job(request: Request, db: Db, who: Anyone, form: Posted) -> Response:
     require_submitter(who)
     if "fill" in form:
-        return _from_report(request, form)
+        return _from_report(request, form, who)
     # A double click makes one job; going back and changing something makes another.
     key = f"form-{hashlib.sha256(ascii(form).encode()).hexdigest()}" if form.get("key") else None
     try:
@@ -46,12 +46,10 @@ def new_job(request: Request, db: Db, who: Anyone, form: Posted) -> Response:
     return redirect(request, f"/jobs/{job.id}")
 
 
-def _from_report(request: Request, form: dict[str, str]) -> Response:
+def _from_report(request: Request, form: dict[str, str], who: Principal) -> Response:
     """A report is a stranger's text, so it only fills in the form, for a person to check and send."""
-    from bisector.drafts import draft
-
     try:
-        drafted = draft(form.get("report", ""), form.get("repo", "").strip() or None)
+        drafted = draft_for(who, form.get("report", ""), form.get("repo", "").strip() or None)
     except BadInput as error:
         return render(request, "new.html", 422, values=form, problems={"report": str(error)})
     found = forms.fill_in(drafted.spec)

@@ -14,16 +14,21 @@ def has_terminal() -> bool:
         return False
 
 
-def choose(question: str, *choices: str) -> str | None:
-    """One of `choices`, typed whole or by its beginning. None once the input has ended."""
+def ask(question: str) -> str | None:
+    """The line that is typed. None once the input has ended."""
     import termios
 
     with open("/dev/tty", errors="replace") as terminal:
         termios.tcflush(terminal, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        while True:
-            print(f"{question} [{'/'.join(choices)}] ", end="", file=sys.stderr, flush=True)
-            if not (line := terminal.readline()):
-                print(file=sys.stderr)
-                return None
-            if len(meant := [choice for choice in choices if choice.startswith(line.strip().lower())]) == 1:
-                return meant[0]
+        print(f"{question} ", end="", file=sys.stderr, flush=True)
+        if not (line := terminal.readline()):
+            print(file=sys.stderr)
+        return line.strip() if line else None
+
+
+def choose(question: str, *choices: str) -> str | None:
+    """One of `choices`, typed whole or by its beginning. None once the input has ended."""
+    while (answer := ask(f"{question} [{'/'.join(choices)}]")) is not None:
+        if len(meant := [choice for choice in choices if choice.startswith(answer.lower())]) == 1:
+            return meant[0]
+    return None

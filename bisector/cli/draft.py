@@ -4,11 +4,14 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bisector.cli import dialogue
 from bisector.errors import BadInput, Fault
 
 if TYPE_CHECKING:
@@ -22,26 +25,52 @@ def draft(
     source: Annotated[str, typer.Argument(help="A file, `-` for standard input, an issue's URL, or a command.")],
     repo: Annotated[str | None, typer.Option(metavar="URL", help="The repository that the report is about.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the spec and the questions as JSON.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not check versions against the tags.")] = False,
+    ask: Annotated[bool, typer.Option("--ask/--no-ask", help="At a terminal, ask for what is missing.")] = True,
 ) -> None:
     """Draft a spec from a bug report or a pasted command. Nothing is run: read the draft before you run it."""
     from bisector import drafts
+    from bisector.access import CALLER
+    from bisector.drafts.tags import published_tags
     from bisector.spec.reading import decode, read_text
 
+    repo = os.path.abspath(repo) if repo and os.path.isdir(repo) else repo
     if re.match(r"https?://", source):
-        made = _from_issue(source, repo)
+        make = _from_issue(source, repo)
     elif source == "-":
-        made = drafts.draft(decode(sys.stdin.buffer.read(), "the report"), repo)
+        make = partial(drafts.draft, decode(sys.stdin.buffer.read(), "the report"), repo)
     elif PASTED.search(source) and not os.path.exists(source):
-        made = drafts.draft(source, repo)
+        make = partial(drafts.draft, source, repo)
     else:
-        made = drafts.draft(read_text(Path(source), "the report"), repo)
+        make = partial(drafts.draft, read_text(Path(source), "the report"), repo)
+    if not offline:
+        make = partial(make, tags_of=cache(partial(published_tags, by=CALLER)))
+    made = _with_answers(make) if ask and not as_json and dialogue.has_terminal() else make()
     if as_json:
         print(json.dumps({"spec": made.spec, "missing": made.missing, "sources": made.sources}, indent=2))
     else:
         print(made.as_yaml(), end="")
 
 
-def _from_issue(url: str, repo: str | None) -> "Draft":
+def _with_answers(make: Callable[..., "Draft"]) -> "Draft":
+    """An answer may settle other questions, or raise them, so the draft is made again after each."""
+    from bisector.cli.spec_input import model_from
+    from bisector.drafts.assembly import QUESTIONS
+
+    answers: dict[str, Any] = {}
+    made = make()
+    for name, question in QUESTIONS.items():
+        if question in made.missing:
+            if (answer := dialogue.ask(f"{question} (Enter leaves it open)")) is None:
+                break
+            if answer:
+                answer = os.path.abspath(answer) if name in ("repo", "models") and os.path.exists(answer) else answer
+                answers[name] = model_from(answer) if name == "models" else answer
+                made = make(answers=answers)
+    return made
+
+
+def _from_issue(url: str, repo: str | None) -> Callable[..., "Draft"]:
     from bisector.drafts.issues import draft_issue
 
     if not (parts := ISSUE_URL.fullmatch(url)):
@@ -53,7 +82,7 @@ def _from_issue(url: str, repo: str | None) -> "Draft":
     token = os.environ.get("BISECTOR_GITHUB_TOKEN") or os.environ.get("GITHUB_TOKEN") if api == its_api else None
     address = f"{api}/repos/{path}/issues/{number}"
     issue, comments = _get(address, token), _get(f"{address}/comments?per_page=100", token)
-    return draft_issue(issue, comments, repo or f"{scheme}{host}/{path}")
+    return partial(draft_issue, issue, comments, repo or f"{scheme}{host}/{path}")
 
 
 def _get(url: str, token: str | None) -> Any:

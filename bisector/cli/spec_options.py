@@ -30,7 +30,7 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "sparse": (Many, "PATTERN", "Check out only this."),
     "first_parent": (Switch, None, "Follow first parents only."),
     "first_seen": (One, "DATE", "When the bug was first reported."),
-    "recipe": (One, "NAME", "llama.cpp, ollama, vllm, sglang, transformers, python, or a YAML mapping."),
+    "recipe": (One, "NAME", "llama.cpp, ollama, vllm, sglang, transformers, python, auto, or a YAML mapping."),
     "model": (Many, "[NAME=]PATH|ID", "A local model, or one on Hugging Face."),
     "prompt": (Many, "TEXT", "For the recipe or the server."),
     "patch": (Many, "FILE|REF", "Applied to every candidate that needs it."),

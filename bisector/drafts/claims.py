@@ -114,7 +114,10 @@ def claims(line: Line, mentions: Sequence[Mention]) -> Iterator[Claim]:
         if UNTESTED.search(text[clause.start : clause.end].strip()):
             continue
         decisive, suggested = _first_match(DECISIVE, before), _first_match(SUGGESTIVE, before)
-        stated = sign_of(text[clause.start : clause.end], mention.start - clause.start)
+        verdict = re.match(r": *(\w+)\W*$", text[mention.end : clause.end])  # as in "my working setup on A: broken"
+        stated = sign_of(verdict[1] if verdict else "") or sign_of(
+            text[clause.start : clause.end], mention.start - clause.start
+        )
         if mention in ranged:
             sign, weight = ranged[mention], IMPLIED
         elif decisive == 0:
@@ -192,7 +195,8 @@ def _ranges(text: str, mentions: Sequence[Mention]) -> Iterator[tuple[Mention, i
 def _fails_otherwise(text: str, following: Sequence[Clause], mentions: Sequence[Mention]) -> bool:
     """Whether the sentence goes on as in "A works on the CPU, but prints garbage on the GPU", of the same version."""
     turn = next((clause for clause in following if clause.contrasts), None)
-    if turn is None or mentions[-1].start > following[0].start:
+    is_aside = text.count("(", 0, mentions[-1].start) > text.count(")", 0, mentions[-1].start)
+    if turn is None or is_aside or mentions[-1].start > following[0].start:
         return False
     rest = text[turn.start :]
     return sign_of(rest) == BAD and not ANOTHER_VERSION.search(rest)

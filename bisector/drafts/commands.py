@@ -19,6 +19,8 @@ ROLES = {
     "model": "-m --model --model-path",
     "hf": "-hf -hfr --hf-repo",
     "hf_file": "-hff --hf-file",
+    "draft": "-hfd -hfrd --hf-repo-draft --spec-draft-hf",
+    "mmproj": "-mmu --mmproj-url",
     "prompt": "-p --prompt",
     "max_tokens": "-n --predict --n-predict",
     "temperature": "--temp",
@@ -31,16 +33,19 @@ LEFT_OUT = re.compile(
 )
 NOT_PORTABLE = re.compile(r"[$`]|^(?:[~/]|\.+[/\\]|[A-Z]:\\)|\.(?:gguf|txt|jinja|json|ya?ml|png|jpe?g)$|^<.*>$")
 # Variables that change how an engine computes. Those of paths, hosts and credentials stay behind.
-VARIABLE = re.compile(r"(?<![\w-])((?:GGML|OLLAMA|VLLM|SGLANG)_[A-Z0-9_]+)=[\"']?([\w.-]+)(?=[\"']?(?:\s|$))")
+VARIABLE = re.compile(r"(?<![\w-])((?:GGML|OLLAMA|VLLM|SGLANG)_[A-Z0-9_]+)(?:=|: +)[\"']?([\w.-]+)(?=[\"']?(?:\s|$))")
 PRIVATE_VARIABLE = re.compile(r"KEY|TOKEN$|SECRET|PASSWORD|HOST|PORT|_IP|DIR|PATH|MODELS$|ORIGINS")
-SHELLS, PYTHONS = ("sh", "bash", "shell", "zsh", "console"), ("python", "py", "python3")
-SCRIPT_START = re.compile(r"(?:[A-Z_]+=\S* )*(?:\./[\w./-]+|python3?|pytest|bash|sh|make|cargo|npm|node|uv run)(?: |$)")
+# A shell's line, a flag of Docker's, or an entry in a Compose file or a systemd unit.
+SETS_VARIABLES = re.compile(
+    r"\W*(?:export |set |docker |e |env |Environment=|[A-Z0-9_]+=\S+ +\S)|\s+(?:- )?[A-Z0-9_]+[=:] ?\S+$"
+)
 LONGEST_COMMAND = 10_000  # characters
 
 
 @dataclass
 class Command:
     words: str  # as the report has it
+    program: str = ""
     values: dict[str, str] = field(default_factory=dict)  # by role
     args: list[str] = field(default_factory=list)
     unusable: list[str] = field(default_factory=list)  # flags that name the reporter's own files or variables
@@ -48,10 +53,11 @@ class Command:
 
 def find_command(chunks: Sequence[Chunk], recipe: str | None) -> Command | None:
     """The first that names a model, since `--version` is often run before it."""
-    program = re.compile(rf"(?:{PROGRAMS.get(recipe or '', '(?!)')})(?:\.exe)?\"? +(.+)")
+    program = re.compile(rf"({PROGRAMS.get(recipe or '', '(?!)')})(?:\.exe)?\"? +(.+)")
     for line, is_code in _command_lines(chunks):
         if found := program.search(line):
-            command = _read(line, _split(found[1][:LONGEST_COMMAND]), recipe or "", is_code=is_code)
+            command = _read(line, _split(found[2][:LONGEST_COMMAND]), recipe or "", is_code=is_code)
+            command.program = found[1]
             if command.values.keys() & {"model", "hf"}:
                 return command
     return None
@@ -72,31 +78,10 @@ def find_variables(chunks: Sequence[Chunk]) -> Iterator[tuple[str, str, str]]:
     for chunk in chunks:
         for line in chunk.text.split("\n"):
             is_typed = chunk.language is not None or re.match(r"[$A-Z_ ]+=", line)
-            if is_typed and "cmake" not in line and re.match(r"\W*(?:export |set |docker |[A-Z0-9_]+=\S+ +\S)", line):
+            if is_typed and "cmake" not in line and SETS_VARIABLES.match(line):
                 for name, value in VARIABLE.findall(line):
                     if not PRIVATE_VARIABLE.search(name):
                         yield name, value, line
-
-
-def find_script(chunks: Sequence[Chunk]) -> str | None:
-    """For a program that has no recipe: a block of Python, or the commands of a block of shell."""
-    for chunk in chunks:
-        is_python = chunk.language in (*PYTHONS, "") and re.match(r"\s*(?:import|from) \w", chunk.text)
-        if (is_python or chunk.language in PYTHONS) and not re.search(r"(?m)^(?:Traceback|>>>)", chunk.text):
-            return f"#!/usr/bin/env python3\n{chunk.text.strip()}\n"
-    for chunk in chunks:
-        for text in re.findall("`([^`]+)`", chunk.text) or [chunk.text] if chunk.language is None else [chunk.text]:
-            lines = re.findall(r"(?m)^\$ (.*)", text) or text.strip().split("\n")
-            # The job chooses the version, so a line that installs or checks out one would defeat it.
-            lines = [
-                line
-                for line in lines
-                if not re.search(r"pip3? install|git (?:checkout|clone)|--version|collect_env", line)
-            ]
-            is_typed = chunk.language is not None or text != chunk.text or re.search(r"^[$.]| -|\.py$", text)
-            if lines and is_typed and chunk.language in (*SHELLS, "", None) and any(map(SCRIPT_START.match, lines)):
-                return "\n".join(lines if chunk.language else takewhile(SCRIPT_START.match, lines)) or None
-    return None
 
 
 def _command_lines(chunks: Sequence[Chunk]) -> Iterator[tuple[str, bool]]:
@@ -113,6 +98,7 @@ def _command_lines(chunks: Sequence[Chunk]) -> Iterator[tuple[str, bool]]:
 def _split(arguments: str) -> list[str]:
     """Up to the first operator or comment, or to a quotation mark that is never closed."""
     arguments = re.sub(r"[“”]", '"', arguments)
+    arguments = re.sub(r"(?<= )<[\w /.-]+>(?= |$)", "$PLACEHOLDER", arguments)  # its bracket is no operator
     lexer = shlex.shlex(arguments, posix=True, punctuation_chars=";|&>")
     lexer.whitespace_split = True
     if re.search(r"\w\\\w", re.sub(r'"[^"]*"', "", arguments)):  # a Windows path
@@ -146,7 +132,7 @@ def _read(line: str, words: list[str], recipe: str, *, is_code: bool, is_local: 
             values = [] if recipe == "ollama" and flag not in ("--format", "--keepalive") else values
             values = values if is_code else [one for one in values[:1] if flag in ROLE_OF or _is_value(one)]
             del words[: len(values)]
-        if (role := ROLE_OF.get(flag, "")) and values:
+        if (role := ROLE_OF.get(flag, "")) and values and not (is_local and role in ("draft", "mmproj")):
             command.values[role] = values[0] if is_code or role == "prompt" else values[0].rstrip(".,")
             positional = [one for one in positional if one != role]
         elif any(map(NOT_PORTABLE.search, values)) and not (is_local or LEFT_OUT.fullmatch(flag)):

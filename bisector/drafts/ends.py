@@ -7,6 +7,7 @@ from itertools import islice
 from bisector.drafts.claims import BAD, GOOD, IMPLIED, LOGGED, Claim, claims
 from bisector.drafts.lines import lines_of
 from bisector.drafts.projects import Project
+from bisector.drafts.tags import Tags
 from bisector.drafts.versions import Ref, VersionFinder, without_links
 
 COMMENT_WEIGHT = 0.6  # a commenter may have another bug
@@ -33,10 +34,10 @@ class Tally:
         return replace(max(self.claims, key=lambda claim: (claim.sign == sign, claim.weight)), ref=self.ref)
 
 
-def find_ends(posts: Sequence[str], project: Project) -> tuple[Claim | None, Claim | None]:
+def find_ends(posts: Sequence[str], project: Project, tags: Tags) -> tuple[Claim | None, Claim | None]:
     """The good end and the bad one. `posts` is the report, and then its comments."""
-    own = _tally(posts[:1], project)
-    everyones = _tally(posts, project) if posts[1:] else own
+    own = _tally(posts[:1], project, tags)
+    everyones = _tally(posts, project, tags) if posts[1:] else own
     bad = _bad(own)
     if bad is None or bad.lead(BAD) < IMPLIED:
         bad = _bad(everyones)
@@ -49,9 +50,11 @@ def find_ends(posts: Sequence[str], project: Project) -> tuple[Claim | None, Cla
     return good.best(GOOD) if good else None, bad.best(BAD) if bad else None
 
 
-def _tally(posts: Sequence[str], project: Project) -> list[Tally]:
+def _tally(posts: Sequence[str], project: Project, tags: Tags) -> list[Tally]:
     tallies: list[Tally] = []
     for claim in islice(_claims(posts, project), MAX_CLAIMS):
+        if tags.lacks(claim.ref):
+            continue
         tally = next((tally for tally in tallies if tally.ref.is_same_as(claim.ref)), None)
         if tally is None:
             tallies.append(tally := Tally(claim.ref))

@@ -12,7 +12,8 @@ from bisector.drafts.document import Draft
 OURS = re.compile(r"\A<!-- bisector |^\s*(?:@\S+ )?/bisect\b", re.IGNORECASE | re.MULTILINE)
 
 
-def draft_issue(issue: Any, comments: Iterable[Any], repo: str) -> Draft:
+def draft_issue(issue: Any, comments: Iterable[Any], repo: str, **options: Any) -> Draft:
+    """`options` are those of `draft`."""
     by_people = [one["body"] or "" for one in comments if (one.get("user") or {}).get("type") != "Bot"]
     return draft(
         f"{issue['title']}\n\n{issue['body'] or ''}",
@@ -20,4 +21,5 @@ def draft_issue(issue: Any, comments: Iterable[Any], repo: str) -> Draft:
         comments=[body for body in by_people if not OURS.search(body)],
         # A pull request is older than its own commits, so its date says nothing about the bug.
         opened=None if "pull_request" in issue else date.fromisoformat(issue["created_at"][:10]),
+        **options,
     )

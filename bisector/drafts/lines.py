@@ -8,7 +8,7 @@ FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)[^`]*")
 HEADING = re.compile(r"#{1,6}\s+(.*)|\*\*([^*]{1,80})\*\*:?")
 # A form's tick boxes and quotations of other people say nothing of this reporter's bug.
 NOT_THEIR_WORDS = re.compile(r"[-*] \[[ xX]\]|>(?!>)")
-SENTENCE_END = re.compile(r"(?<=[.!?。])(?<!\.\.)(?<!\bvs\.)(?<!e\.g\.)(?<!i\.e\.)\s+")
+SENTENCE_END = re.compile(r"(?<=[.!?。])(?<!\.\.)(?<!\bvs\.)(?<!\b[Vv]er\.)(?<!e\.g\.)(?<!i\.e\.)\s+")
 # Colour codes, controls, and marks that make text read otherwise than it runs.
 HIDDEN = re.compile(
     r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"

@@ -4,16 +4,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from bisector.drafts.projects import find_project
+from bisector.engines.recipes.auto import USUAL
 
-# By the file that shows how a project is built. These are common forms, which the comment asks the reader to check.
-BUILDS = {
-    "CMakeLists.txt": "build: cmake -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build -j",
-    "Cargo.toml": "setup: cargo fetch\nbuild: cargo build --release --offline",
-    "go.mod": "setup: go mod download\nbuild: go build ./...",
-    "pyproject.toml": "recipe: python",
-    "setup.py": "recipe: python",
-    "Makefile": "build: make -j",
-}
 DEFAULTS = """\
 # Defaults for `/bisect` comments, read from the default branch. Any field of a job's spec may stand here.
 
@@ -37,11 +29,13 @@ mention: [requester]
 
 def setup_files(root: Path, origin: str | None) -> dict[str, str]:
     """Each file's path below `root`, and its text."""
-    sign = next((name for name in BUILDS if (root / name).is_file()), None)
+    sign = next((name for name in ("pyproject.toml", "setup.py", *USUAL) if (root / name).is_file()), None)
     if recipe := find_project("", origin)[0].recipe:
         build = f"# Bisector knows how to build and start this engine.\nrecipe: {recipe}"
     elif sign:
-        build = f"# Guessed from {sign}. Check that it builds a clean checkout.\n{BUILDS[sign]}"
+        scripts = zip(("setup", "build"), USUAL.get(sign, ()), strict=False)
+        usual = "\n".join(f"{name}: {script}" for name, script in scripts if script) or "recipe: python"
+        build = f"# Guessed from {sign}. Check that it builds a clean checkout.\n{usual}"
     else:
         build = "# How to build a clean checkout. Only `setup` may use the network.\n# setup: ./fetch.sh\n# build: make"
     return {

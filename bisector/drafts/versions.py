@@ -45,6 +45,7 @@ ORDINARY_WORD = re.compile(
     r"|install|checkout|head|master|main|docker|image|container|pip|conda|brew|binary|prebuilt|every|any|all|it|i|we"
     r"|least|are|were|sure|says|shows|prints|regression|bug|issue|problem|actual|one|wheel|package"
     r"|against|over|into|onto|upon|across|within|without|once|again|always|never|maybe|perhaps|except|plus|thus|hence"
+    r"|n?either|nor"
 )
 OTHER_SOFTWARE = re.compile(
     r"(?:driver|cuda|cudnn|nccl|rocm|hip|vulkan|mesa|sdk|toolkit|oneapi|python|(?:py)?torch\w*|triton|numpy|kernel|os|gpu"
@@ -58,7 +59,7 @@ UNITS = re.compile(
 CHANGES = re.compile(r"(?:up|down)grad\w*|updat\w+|bump\w*|revert\w*|roll\w*|pinn?\w*|switch\w*")
 DATE = re.compile(r"20\d\d\.\d\d\.\d\d|\d+\.\d+\.20\d\d")
 NEARBY_BUILDS = 300  # a bare number is taken for a build only this close to one that is spelt out
-SHALLOW_BUILDS = 100  # a shallow clone counts only the commits that it has
+SHALLOW_BUILDS = 1000  # a shallow clone counts only the commits that it has
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,14 @@ class Ref:
     commit: str | None = None  # the SHA that was printed beside a build's number
     image: str | None = None
     tag: str | None = None  # the image's
+
+    @classmethod
+    def typed(cls, name: str) -> "Ref":
+        """What a person gives as a version, and nothing else."""
+        return cls(
+            "build" if re.fullmatch(r"b\d+", name) else "release" if re.fullmatch(f"v?{RELEASE}", name) else "commit",
+            name,
+        )
 
     @property
     def order(self) -> Version | None:
@@ -204,6 +213,8 @@ class VersionFinder:
         if found["number"]:
             number = int(found["number"])
             is_near = number % 128 and number % 100 and any(abs(number - one) < NEARBY_BUILDS for one in self._builds)
+            # A log has ports and process ids beside the project's name too.
+            announced = announced and (not line.is_code or bool(VERSION_WORD.fullmatch(last_word)))
             is_build = announced or (is_near and last_word not in ("issue", "bug", "problem", "of", "as", "by", "like"))
             return Ref("build", f"b{number}") if self._project.numbers_builds and is_build else None
         name, of_git = found["commit"].lower(), re.search(r"(?i)commit|revision|checkout", line.text + line.heading)

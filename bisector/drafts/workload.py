@@ -8,6 +8,7 @@ from typing import Any
 
 from bisector.drafts.commands import Command
 from bisector.drafts.lines import Chunk
+from bisector.engines.recipes.llama_cpp import LAYERS
 
 MAX_PROMPTS = 5
 MAX_REQUESTS = 50  # places at which JSON is tried
@@ -17,11 +18,13 @@ NAMED_MODEL = re.compile(
     rf"|\b[Mm]odel(?:_id|_name)?[\"'*]*\s*[=:]\**\s*[\"'`]?)({HUB_NAME})(?![\w-]|/(?!blob|tree|resolve))"
 )
 MODEL_ALONE = re.compile(rf"\W*({HUB_NAME})(?![\w/-])")
+HUB_FILE = re.compile(rf"(?:huggingface|hf)\.co/({HUB_NAME})/(?:blob|resolve)/[\w.-]+/([\w./-]+\.gguf)")
+REQUESTED_MODEL = re.compile(r"""["']model["']: *["']([a-z][\w.-]*(?::[\w.-]+)?)["']""")
 LIBRARY_TAG = re.compile(
     r"(?<![\w./:=-])(?!localhost)([a-z][a-z0-9.-]{2,40}:(?:\d+(?:\.\d+)?(?:x\d+)?[bm][\w.-]*?|latest))\.?(?![\w.-])"
 )
 SAID_PROMPT = re.compile(
-    r"(?i)\b(?:prompt(?:ed|s)?|ask(?:ed|ing)?(?: it)?|question)(?: (?:is|was|with|like|such as))?\s*[:=]?\s*\[?"
+    r"(?i)(?<![\w-])(?:prompt(?:ed|s)?|ask(?:ed|ing)?(?: it)?|question)(?: (?:is|was|with|like|such as))?\s*[:=]?\s*\[?"
     r"(?:\"([^\"\n]{2,500})\"|“([^”\n]{2,500})”|`([^`\n]{2,500})`)"
 )
 TYPED_PROMPT = re.compile(r"(?m)^>>> (?!/|Send a message)(.+)")
@@ -42,12 +45,10 @@ def find_model(
     """A spec's model, and the words that name it."""
     values = command.values if command else {}
     if command and (given := values.get("hf") or values.get("model")) and not re.search(r"[$<%`]|\.\.\.|^$", given):
-        name, _, quantisation = given.partition(":")
         if recipe == "ollama":
             return {"ollama": given}, command.words
         if "hf" in values:
-            file = values.get("hf_file") or (quantisation and f"*{quantisation}*.gguf")
-            return {"hf": name} | ({"files": [file]} if file else {}), command.words
+            return _gguf(given, values.get("hf_file")), command.words
         is_on_hub = (
             recipe != "llama.cpp" and re.fullmatch(HUB_NAME, given) and not re.match(r"models?/|.*\.gguf$", given)
         )
@@ -55,10 +56,34 @@ def find_model(
     for chunk in chunks:
         in_box = chunk.heading.lower() in ("model", "models")
         named = NAMED_MODEL.search(chunk.text) or (MODEL_ALONE.match(chunk.text) if in_box else None)
-        found = LIBRARY_TAG.search(chunk.text) if recipe == "ollama" else named
-        if found and not found[1].endswith(".gguf"):
-            return {"ollama" if recipe == "ollama" else "hf": found[1]}, found[0]
+        if recipe == "ollama":
+            if found := REQUESTED_MODEL.search(chunk.text) or LIBRARY_TAG.search(chunk.text):
+                return {"ollama": found[1]}, found[0]
+        elif found := HUB_FILE.search(chunk.text):
+            return _gguf(found[1], found[2]), found[0]
+        elif named and not named[1].endswith(".gguf"):
+            return _gguf(named[1]) if named[1].lower().endswith("gguf") else {"hf": named[1]}, named[0]
     return None
+
+
+def _gguf(given: str, file: str | None = None) -> dict[str, Any]:
+    """From OWNER/NAME:QUANTISATION, with llama.cpp's own default. A job takes one file of a repository of many."""
+    name, _, chosen = given.partition(":")
+    either_case = re.sub("[a-z]", lambda letter: f"[{letter[0].upper()}{letter[0]}]", (chosen or "Q4_K_M").lower())
+    return {"hf": name, "files": [file or (chosen if chosen.endswith(".gguf") else f"*{either_case}*.gguf")]}
+
+
+def find_companions(command: Command | None) -> list[tuple[str, str, dict[str, Any]]]:
+    """The other public models that llama.cpp would download: a name for each, the flag for its file, and the model."""
+    values = command.values if command else {}
+    draft, projector = values.get("draft", ""), HUB_FILE.search(values.get("mmproj", ""))
+    found = [("draft", "-md", _gguf(draft))] if re.match(HUB_NAME, draft) else []
+    return found + ([("mmproj", "--mmproj", _gguf(projector[1], projector[2]))] if projector else [])
+
+
+def without_offloading(args: Sequence[str]) -> list[str]:
+    """A build for the CPU ignores the layers for a GPU, and the recipe refuses them."""
+    return [word for word, before in zip(args, ["", *args], strict=False) if not {word, before} & {*LAYERS}]
 
 
 def find_prompts(chunks: Sequence[Chunk], command: Command | None, recipe: str | None) -> list[tuple[Any, str]]:
@@ -105,7 +130,7 @@ def find_backend(chunks: Sequence[Chunk]) -> tuple[str, str] | None:
     places = [
         (box, r"\b(?:{})\b"),
         (text, r"(?:server|light|full|bin-\w+)-(?:{})\w*|(?:GGML|LLAMA)_(?:{})=(?:1|on)"),
-        (text, r"ggml_(?:{})(?:_init)?: +found [1-9]"),
+        (text, r"ggml_(?:{})(?:_init)?: +found [1-9]|system_info:.*?\| (?!cpu)(?:{}) :"),
         (prose, r"\b(?:{})[ -](?:back ?end|build|only)|\b(?:with|on|using) (?:the )?(?:{})\b(?! \d)"),
     ]
     for where, form in places:

@@ -102,7 +102,9 @@ class Mirror(ABC):
                 return sha
             advice = self._suggestion(ref) if self.build_tags() else "; fetch the tags, or give more of a SHA"
             raise BadInput(f"{field}: build {number} has no tag in {shown}{advice}")
-        if sha := self._lookup(ref):
+        # People leave out a tag's "v", or add one.
+        release = re.fullmatch(r"(v?)(\d+\.\d.*)", ref)
+        if sha := self._lookup(ref) or (release and self._parse(f"refs/tags/{'v' * (not release[1])}{release[2]}")):
             return sha
         if self.shallow():
             raise BadInput(f"{field}: {ref!r} is not in {shown}, {self.deepen_advice}")

@@ -95,7 +95,7 @@ class RecipeSpec(Part):
 
     short = "kind"
 
-    kind: Word = Field(description="llama.cpp, ollama, vllm, sglang, transformers, python, or a plug-in's name")
+    kind: Word = Field(description="llama.cpp, ollama, vllm, sglang, transformers, python, auto, or a plug-in's name")
     backend: Word | None = Field(None, description="What the engine computes on, such as cpu or cuda")
     args: Arguments = Field(
         "", description="More arguments for the engine; for the python recipe, for `uv pip install`"

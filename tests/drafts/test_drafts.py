@@ -50,7 +50,7 @@ Fine with 4.37.2.
 
 ```python
 from transformers import pipeline
-print(pipeline(model="a/b")("Hi"))
+print(pipeline(model="acme/small")("Hi"))
 ```
 """
 SPECS = {
@@ -59,7 +59,7 @@ SPECS = {
         "good": "b5790",
         "bad": "b5812",
         "recipe": {"kind": "llama.cpp", "backend": "vulkan", "args": "-ngl 99"},
-        "models": {"main": {"hf": "acme/small-GGUF", "files": ["*Q8_0*.gguf"]}},
+        "models": {"main": {"hf": "acme/small-GGUF", "files": ["*[Qq]8_0*.gguf"]}},
         "prompts": [{"text": "Name three rivers.", "max_tokens": 64, "temperature": 0}],
         "env": {"GGML_VK_DISABLE_F16": "1"},
         "first_seen": "2025-07-02",
@@ -78,7 +78,10 @@ SPECS = {
         "source": "https://github.com/huggingface/transformers",
         "good": "4.37.2",
         "bad": "4.39.3",
-        "repro": '#!/usr/bin/env python3\nfrom transformers import pipeline\nprint(pipeline(model="a/b")("Hi"))\n',
+        "requirements": ["torch"],
+        "models": {"main": {"hf": "acme/small"}},
+        "repro": "#!/usr/bin/env python3\nimport os\nfrom transformers import pipeline\n"
+        'print(pipeline(model=os.environ["BISECT_MODEL_MAIN"])("Hi"))\n',
     },
     "0.12.1 loops, 0.11.4 is OK.\n```\n$ ollama run tiny:1b\n>>> Who are you?\nyou you you\n```": {
         "prebuilt": True,
@@ -134,7 +137,8 @@ def test_a_pasted_command_gives_a_recipe_and_questions():
     made = draft(r'llama-cli.exe -m C:\models\a.gguf -p "Hi" -fa on')
     assert (made.spec["models"], made.spec["recipe"]["args"]) == ({"main": {"path": r"C:\models\a.gguf"}}, "-fa on")
     assert not made.spec.keys() & {"good", "bad"}
-    assert len(made.missing) == 4
+    assert len(made.missing) == 5
+    assert "from Windows, and its job will run on another system" in made.missing[-1]
 
 
 def test_arguments_stay_text_for_the_shell():
@@ -213,7 +217,7 @@ def test_an_issue_is_read_with_its_comments_and_the_token_goes_only_to_its_own_h
         done = command("draft", url, "--json", cwd=tmp_path, github_token=TOKEN, github_api_url=github.api_url)
         refused = command("draft", url, cwd=tmp_path, github_token=TOKEN)
     spec = {"repo": f"{github.url}/{REPO}", "good": "v1.4", "bad": "v2.0", "first_seen": "2025-03-04"}
-    assert json.loads(done.stdout)["spec"] == spec | {"untrusted": True}
+    assert json.loads(done.stdout)["spec"] == spec | {"recipe": "auto", "untrusted": True}
     assert (refused.returncode, "401" in refused.stderr) == (2, True)
 
 

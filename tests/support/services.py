@@ -54,7 +54,7 @@ def wait_for(condition, what="the condition", seconds=PATIENCE, every=0.05):
 
 def environment(home, env=None, **settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("BISECTOR_")}
-    given = {"home": home, "judge": "text", "min_free_gb": 0.001} | settings
+    given = {"home": home, "judge": "text", "min_free_gb": 0.001, "draft_offline": 1} | settings
     ours = {f"BISECTOR_{name.upper()}": str(value) for name, value in given.items() if value is not None}
     return inherited | {"OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""} | ours | (env or {})
 
