@@ -41,8 +41,8 @@ class Symptom:
 
 def find_symptom(report: str) -> Symptom | None:
     """The title decides if it names one, since the rest tells of other runs too."""
-    title, *rest = list(islice((line for line in lines_of(report) if not line.is_code), OPENING)) or [None]
-    for lines in ([title], rest) if title else ():
+    opening = list(islice((line for line in lines_of(report) if not line.is_code), OPENING))
+    for lines in (opening[:1], opening[1:]):
         for name, sign in SIGNS.items():
             if line := next((line for line in lines if _says(line, sign)), None):
                 return Symptom(name, line.text) if name else None
