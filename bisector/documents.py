@@ -144,6 +144,7 @@ class SymptomReport(BaseModel):
     by: str | None = Field(None, description="With no culprit: a candidate by which it has begun, if one is known")
     confidence: float | None = None
     verification: list[Check] = Field([], description="For a symptom that had a search of its own")
+    evidence: Evidence = Field(Evidence(), description="Likewise: a run from each side of where it begins")
 
 
 class Observed(BaseModel):

@@ -102,8 +102,8 @@ def _contents(document: JobDocument, runs: RunPage, evidence: Sequence[dict[str,
 
 
 def _evidence(job: JobDocument) -> list[int]:
-    samples = (job.result.evidence.good, job.result.evidence.bad) if job.result else ()
-    return [sample.run for sample in samples if sample]
+    shown = [job.result.evidence, *(one.evidence for one in job.result.symptoms)] if job.result else []
+    return [sample.run for both in shown for sample in (both.good, both.bad) if sample]
 
 
 def _is_unfinished(job: JobDocument) -> bool:

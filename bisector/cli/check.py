@@ -26,7 +26,7 @@ def check(spec: "JobSpec", as_json: AsJson = False, sandbox: Sandbox = None) -> 
     from bisector.access import CALLER
     from bisector.cli.outcome import exit_code, show
     from bisector.cli.progress import look_lines
-    from bisector.report.terminal import plain
+    from bisector.report.terminal import ends_table, plain
     from bisector.store import jobs
 
     def start(db: "Database", session: "Session") -> "Job":
@@ -39,7 +39,9 @@ def check(spec: "JobSpec", as_json: AsJson = False, sandbox: Sandbox = None) -> 
     else:
         said = [plain(note.message, "yellow") for note in result.notes]
         said += [plain(result.summary, "bold"), plain(result.next_step or "")]
-        for line in (*(line for look in looks for line in look_lines(look)), *said):
-            Console(highlight=False).print(line, soft_wrap=True)
+        console = Console(highlight=False)
+        console.print(*(line for look in looks for line in look_lines(look)), sep="\n", soft_wrap=True)
+        console.print(*ends_table(document))
+        console.print(*said, sep="\n", soft_wrap=True)
     ready = result and result.outcome == "inconclusive" and looks and all(look.verdict == look.end for look in looks)
     raise typer.Exit(0 if ready else exit_code(document))

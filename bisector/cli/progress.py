@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.text import Text
 
 from bisector.documents import ACTIVE, Activity, Cell, JobDocument, Look, Provisional
-from bisector.report.outline import excerpt, provisional
-from bisector.report.terminal import headline, plain
+from bisector.report.outline import blank, excerpt, provisional
+from bisector.report.terminal import ends_table, headline, plain
 from bisector.report.wording import counted, duration, short, spent
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
     console = Console(stderr=True, highlight=False)
     said: set[str] = set()
     likely: Provisional | None = None
+    has_shown_ends = False
 
     def say_once(text: Text, key: str = "") -> None:
         if (key or text.plain) not in said:
@@ -67,6 +68,11 @@ def follow(fetch: Callable[[], JobDocument], *, show_looks: bool = True, asker: 
                 say_once(Text("\n").join([heading, text]), f"text of {look.end}")
                 if look.verdict:
                     say_once(reading)
+            looks = document.progress.first_look
+            if show_looks and not document.result and [bool(look.verdict) for look in looks] == [True, True]:
+                for table in () if has_shown_ends else ends_table(document):
+                    console.print(table)
+                    has_shown_ends = True
             for note in document.progress.notes:
                 say_once(plain(note.message, "yellow"))
             tell_of_the_likely(document)
@@ -103,7 +109,7 @@ def look_lines(look: Look) -> tuple[Text, Text, Text]:
     before, span, after = excerpt(look, LOOK_CHARACTERS)
     before = "\n".join(before.split("\n")[-LOOK_LINES // 3 :])
     text = Text.assemble(plain(before), plain(span, "red underline"), plain(after))
-    lines = text.split("\n")[:LOOK_LINES] if look.text.strip() else [Text("(no text)", "dim")]
+    lines = text.split("\n")[:LOOK_LINES] if look.text.strip() else [Text(blank(look.text), "dim")]
     reading = f"The {name}, reads as {look.verdict}. {look.reason}" if look.verdict else look.reason
     return (
         plain(f"The first run of the {name} (from {look.source}):", "bold"),

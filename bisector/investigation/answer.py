@@ -25,6 +25,7 @@ from bisector.investigation.search import Finding
 from bisector.investigation.subject import Subject
 from bisector.planner import Tally, upper_bound
 from bisector.report.wording import counted, duration, failures, percent, short
+from bisector.spaces import Space
 from bisector.spec.job import RAREST_FAILURE
 
 TITLE = 80  # characters
@@ -60,7 +61,7 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, symptom
         failures=failure_counts(finding.before, finding.after) if grader else None,
         notes=caveats(subject, finding, grader, culprit),
         next_step=next_step,
-        evidence=_evidence(subject, finding, grader) if grader else Evidence(),
+        evidence=evidence_of(space, finding, grader) if grader else Evidence(),
         log=_log(subject, finding.witness) if finding.outcome == "untestable" else None,
         narrowed=_narrowed(finding),
         ends=space.ends(),
@@ -195,11 +196,11 @@ def _log(subject: Subject, candidate: str | None) -> str | None:
     return subject.step.capture(runs[-1]).log[-LOG_TAIL:] if runs else None
 
 
-def _evidence(subject: Subject, finding: Finding, grader: RunGrader) -> Evidence:
+def evidence_of(space: Space, finding: Finding, grader: RunGrader) -> Evidence:
     """A run from each side, as near the change as there is one."""
 
     def sample(candidates: Iterable[str], *wanted: str) -> Sample | None:
-        runs = [run for name in candidates for run in subject.step.runs_of(subject.space.target(name))]
+        runs = [run for name in candidates for run in grader.step.runs_of(space.target(name))]
         return next((grader.sample(run) for verdict in wanted for run in runs if grader.verdict(run) == verdict), None)
 
     ends = finding.ends

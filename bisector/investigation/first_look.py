@@ -15,7 +15,7 @@ from bisector.investigation.mistakes import Mistake
 from bisector.investigation.step import OutOfBudget, Pending, RunRequest
 from bisector.investigation.subject import Subject
 from bisector.oracles import Unusable, failure_of, oracle_kind
-from bisector.oracles.base import blame, last_lines, showing
+from bisector.oracles.base import blame, showing, shown_text
 from bisector.output.terminal import render
 from bisector.report.wording import short
 from bisector.store import jobs
@@ -26,7 +26,7 @@ RUNS_TO_BE_SURE = {"good": 3, "bad": 2}
 
 End = Literal["good", "bad"]
 BOTH: tuple[End, End] = ("good", "bad")
-MakeGrader = Callable[[Ends], RunGrader | Unusable]
+MakeGrader = Callable[[Ends, int | None], RunGrader | Unusable]
 
 
 def look_first(subject: Subject, make_grader: MakeGrader) -> Result | None:
@@ -49,7 +49,8 @@ def look_first(subject: Subject, make_grader: MakeGrader) -> Result | None:
     unusable = None
     if any(one.verdict is None for one in step.progress.first_look):
         with suppress(OutOfBudget):
-            unusable = look.judge(make_grader(ends))
+            # Ends that say nothing are likely to stop the job, so no more runs are made to compare them.
+            unusable = look.judge(make_grader(ends, len(step.runs) if look.begins_silent() else None))
             show_ends(step, subject.space, ends)
     return look.says_nothing() or (look.checked(unusable) if step.recall(jobs.ONLY_THE_FIRST_LOOK) else None)
 
@@ -80,7 +81,7 @@ class _FirstLook:
         else:
             answer, source = mistakes.answer_in(capture, self.spec), _source(capture)
             shown = showing("good", "It ran without error." if answer else "It generated no text.", answer)
-        text = shown.text or last_lines(capture.log)
+        text = shown_text(shown.text, capture)
         sample = Sample(run=run.number, candidate=run.candidate, text=text, span=shown.span, reason=shown.reason)
         return Look(end=end, source=source, **sample.model_dump())
 
@@ -131,12 +132,14 @@ class _FirstLook:
         told_apart = len({look.verdict for look in self.step.progress.first_look}) > 1
         if told_apart or not oracle_kind(self.spec.oracle).reads_text:
             return None
+        return self._stop_or_warn(mistakes.SAYS_NOTHING) if self._always(self._is_silent, BOTH) else None
 
-        def silent(run: Observation) -> bool:
-            check = partial(mistakes.says_nothing, spec=self.spec)
-            return self.step.cached(f"silent/{run.number}", partial(self._is, check, run))
+    def begins_silent(self) -> bool:
+        return oracle_kind(self.spec.oracle).reads_text and all(map(self._is_silent, self.runs.values()))
 
-        return self._stop_or_warn(mistakes.SAYS_NOTHING) if self._always(silent, BOTH) else None
+    def _is_silent(self, run: Observation) -> bool:
+        check = partial(mistakes.says_nothing, spec=self.spec)
+        return self.step.cached(f"silent/{run.number}", partial(self._is, check, run))
 
     def checked(self, unusable: Unusable | None) -> Result:
         """The result of `bisector check`, where nothing is wrong with the set-up that is known."""

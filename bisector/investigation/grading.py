@@ -12,7 +12,7 @@ from bisector.documents import Ends, Parting, Sample, Verdict
 from bisector.investigation.corrections import Corrections, apply_corrections
 from bisector.investigation.step import MAIN, PlanningStep, RunRequest, served_by
 from bisector.oracles import BaseOracle, Judgement, Oracle, was_run
-from bisector.oracles.base import last_lines
+from bisector.oracles.base import shown_text
 from bisector.planner import Tally
 from bisector.report.wording import short
 from bisector.spaces import Space, Target
@@ -129,7 +129,7 @@ class RunGrader:
         """The run as evidence: its generated text or its error."""
         judged = self.judgement(run)
         reason = f"A person marked it {run.correction}." if run.correction else judged.reason
-        text = judged.text or last_lines(self.step.capture(run).log)
+        text = shown_text(judged.text, self.step.capture(run))
         parting = Parting(**judged.parting) if judged.parting else None
         return Sample(
             run=run.number, candidate=run.candidate, text=text, span=judged.span, reason=reason, parting=parting

@@ -6,6 +6,7 @@ from bisector.capture import Capture
 from bisector.digest import digest
 from bisector.documents import Progress
 from bisector.investigation.step import MAIN, served_by
+from bisector.oracles.base import shown_text
 from bisector.output.extract import extract
 from bisector.output.failure import failure_of, was_run
 from bisector.output.terminal import render
@@ -39,7 +40,7 @@ def output_of(capture: Capture) -> Output | None:
     else:
         printed = capture.stdout if capture.output is None else capture.output
         text = extract(printed).text or _end_of(printed)
-    return Output(digest(text, capture.cut_text), text)
+    return Output(digest(text, capture.cut_text), shown_text(text, capture))
 
 
 def _end_of(log: str) -> str:

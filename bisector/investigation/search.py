@@ -19,8 +19,7 @@ from bisector.investigation.picture import draw
 from bisector.investigation.shortcuts import favour_what_is_read, to_build_ahead
 from bisector.investigation.step import MAIN, OutOfBudget, Pending, PlanningStep, RunRequest
 from bisector.investigation.translation import Translation
-from bisector.oracles import Unusable, failure_of
-from bisector.oracles.metric import measurements
+from bisector.oracles import Unusable, failure_of, oracle_kind
 from bisector.planner import Conclusion, Costs, GoodAncestor, Next, State, Tally
 from bisector.planner.verification.decide import decide
 from bisector.planner.verification.evidence import Evidence, tally_of
@@ -229,8 +228,9 @@ def _unusable(step: PlanningStep, space: Space, unusable: Unusable, ends: Ends, 
     finding = Finding(
         outcome=unusable.outcome, reason="oracle", detail=unusable.reason, ends=ends, witness=witness, fix=fix
     )
-    for name in (*ends.good, ends.bad) if step.spec.oracle.kind == "metric" else ():
-        if values := measurements(step.spec.oracle, map(step.capture, step.runs_of(space.target(name)))):
+    for name in (*ends.good, ends.bad):
+        runs = map(step.capture, step.runs_of(space.target(name)))
+        if values := oracle_kind(step.spec.oracle).figures(step.spec.oracle, runs):
             position = space.survey(ends, ()).node(name) or 0
             finding.curve.append(Point(id=name, position=position, value=median(values), runs=len(values)))
     return finding

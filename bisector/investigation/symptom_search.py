@@ -55,7 +55,9 @@ def search_for(step: PlanningStep, space: Space, ends: Ends, focus: Focus) -> Sy
             _watch_for_a_graver_symptom(grader, space, finding.ends.bad)
         return finding
 
-    which = f"/{digest(ends.bad, sorted(focus.left_out), focus.only, focus.singly)}" if focus.is_narrowed else ""
+    which = (
+        f"/{digest(ends.good, ends.bad, sorted(focus.left_out), focus.only, focus.singly)}" if focus.is_narrowed else ""
+    )
     finding = step.settled(f"search/{step.spec.oracle.kind}{which}", Finding, conclude)
     step.settled_until = max(step.settled_until, finding.until)
     grader = grader_at(finding.ends, until=finding.until) if finding.judged else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import regex
 
 from bisector.judges.assessment import Suspicion, quote, strength
+from bisector.judges.special_tokens import END, FIRST, RESERVED, UNMISTAKABLE
 
 # Marks count together when they fall within this many characters, about a paragraph. A stray one every few pages
 # therefore never adds up, however long the text.
@@ -18,7 +19,7 @@ _TEMPLATE = regex.compile(
     r"<\|(?:im_start|start_header_id|start|channel)\|> ?(?:system|user|assistant|tool|analysis|final)"
     r"(?:<\|(?:end_header_id|im_sep|message)\|>)?(?=\s*[^\s<]|\s*<think>)"
     r"|<start_of_turn>(?:user|model)(?=\s*[^\s<])|<[|｜](?i:system|user|assistant)[|｜]>(?=\s*[^\s<]|\s*<think>)"
-    r"|<[|｜]?(?:im_end|eot_id|end|end_of_turn|begin_of_text|bos|/?s|(?:begin|end)▁of▁sentence)[|｜]?>"
+    rf"|(?:{FIRST}|{END})"
     r"(?=\s*(?:<[|｜](?i:im_start|start|system|user|assistant)|<start_of_turn>|(?:<s> ?)?\[INST\]))"
 )
 # An answer may name a token or a mark when it explains tokenisers; it then quotes it.
@@ -37,8 +38,7 @@ MARKS = (
     Mark(
         "special_tokens",
         regex.compile(
-            r"<[|｜][^<>\s]{1,40}[|｜]>|<(?:unk|pad|mask|bos|eos|sep|cls|s|EOT|PRE|SUF|MID)>(?![^<\n]{1,80}</s>)"
-            r"|</s>(?=\s*</?s>)|<(?:start|end)_of_\w{1,12}>|\[(?:PAD\d*|UNK|CLS|SEP|MASK|/?INST|TOOL_\w{1,12})\]"
+            rf"{UNMISTAKABLE}|<s>(?![^<\n]{{1,80}}</s>)|</s>(?=\s*</?s>)"
             r"|\[UNK_BYTE_\w{1,20}|<\w{2,24}(?<=\D\d+)(?<!<(?:[a-z]\w?\w?|\w*(?:arg|file|int|float|name|value))\d+)>"
             r"(?=\s*<\w)|(?:<[a-z]{2,12}_[a-z_]{2,20}>(?=<[a-z_]{6,30}>|\Z))"
         ),
@@ -47,9 +47,7 @@ MARKS = (
     ),
     Mark(
         "special_tokens",
-        regex.compile(
-            r"<(?:unused\d+|unk|extra_id_\d+|\|reserved\w{1,30}\||SPECIAL_\d+)>|\[(?:PAD|unused|control_)\d+\]"
-        ),
+        regex.compile(RESERVED),
         1.8,
         "Reserved tokens, which no healthy model picks, appear in the text",
     ),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bisector.errors import BadInput
-from bisector.judges.choice import DEFAULT_MODEL, DEFAULT_REVISION
+from bisector.judges.default_model import DEFAULT_MODEL, DEFAULT_REVISION
 from bisector.judges.scorer_memory import float32_bytes, free_memory, require_room, weight_bytes
 
 # A passage is at most 900 bytes and its prompt 400, so only the rarest scripts come near this.

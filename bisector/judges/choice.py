@@ -10,14 +10,10 @@ from typing import TYPE_CHECKING
 
 from bisector.errors import Fault
 from bisector.judges.assessment import Judge
+from bisector.judges.default_model import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from bisector.judges.scorer_process import ScorerProcess
-
-# The next size up, 360M, needs over a second for 200 tokens on two cores, and over 1.5 GB under torch.
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# The model judge's classifier was fitted to these weights, and its alarm would mean something else with others.
-DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 
 def choose_judge(setting: str | None) -> tuple[str, str | None]:

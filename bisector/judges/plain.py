@@ -7,6 +7,7 @@ import regex
 from numpy.typing import NDArray
 
 from bisector.judges.formats import SHORT_REASONING, SUBTITLE_CUE, minified_spans
+from bisector.judges.special_tokens import END
 from bisector.judges.words import Codes, Places, code_points
 
 _OPAQUE = regex.compile(
@@ -16,7 +17,7 @@ _OPAQUE = regex.compile(
     r"|(?=[\w+/.=-]{0,40}\d)(?![\w+/.=-]{0,60}[a-z]{11})(?=[\w+/.=-]{0,20}[a-z])[A-Za-z0-9_+/.=-]{20,}+"
     r")(?![^\s`\"'),.;。-])"
 )
-_END_MARKER = regex.compile(r"(?r)(?:<[|｜][^<>\s]{1,30}[|｜]>|</s>|<eos>|<end_of_turn>|\[end of text\])")
+_END_MARKER = regex.compile(rf"(?r)(?:{END}|<[|｜][^<>\s]{{1,30}}[|｜]>|\[end of text\])")
 _MARKERS = regex.compile(r"</?think>|\x1b\[[\d;]{0,20}m")
 _PADDING = regex.compile(r"  (?P<excess> +)|(?P<rule>[-=_~#xX─━═█])(?P=rule){2}(?P<excess>(?P=rule)+)")
 # Careful typesetting ties words together, and French sets its marks off, with one no-break space.

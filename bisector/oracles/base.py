@@ -11,6 +11,7 @@ from bisector.documents import Verdict
 from bisector.oracles.records import Endpoints, Judgement, Note, Span, Unusable
 from bisector.output.extract import extract
 from bisector.output.failure import Failure, failure_of, was_run
+from bisector.output.logs import split_log
 from bisector.output.terminal import render
 
 SHOWN = 8000  # characters kept with a judgement: about two screens
@@ -96,6 +97,17 @@ def _without_logs(output: str) -> str:
 def last_lines(log: str) -> str:
     """A log ends with what happened, and starts with a model being loaded."""
     return "\n".join(render(log[-SHOWN:]).rstrip().split("\n")[-LAST_LINES:])
+
+
+def shown_text(judged: str, capture: Capture) -> str:
+    """What people see of a run: the text that was judged or, if that is blank, the end of whatever it printed."""
+    if judged.strip():
+        return judged
+    if (capture.replies or capture.output is not None) and (own := printed(capture)):
+        return own[:SHOWN]
+    lines = last_lines(capture.log.rstrip()).split("\n")
+    its_own = "\n".join(line for line in lines if not split_log(line)[0].strip()).strip("\n")
+    return its_own if its_own.strip() else "\n".join(lines) or judged or capture.log[:SHOWN]
 
 
 def searchable(capture: Capture) -> list[str]:

@@ -171,4 +171,6 @@ def _direction(good: Sequence[float], bad: Sequence[float]) -> int:
     return 1 if (z if abs(z) > 2 else above - below) >= 0 else -1
 
 
-ORACLE = OracleKind("metric", learn, Options, needs_option="a 'pattern' that captures a number", needs_good=True)
+ORACLE = OracleKind(
+    "metric", learn, Options, needs_option="a 'pattern' that captures a number", needs_good=True, figures=measurements
+)

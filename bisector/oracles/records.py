@@ -150,4 +150,7 @@ class OracleKind:
     reads_text: bool = True  # so a job whose ends generate none is set up wrongly
     seeks_any_failure: bool = False  # even one that is usually a mistake in the set-up, such as waiting for input
     wants_server: bool = False  # a recipe that could do with a command-line program starts its server instead
+    seeks_any_change: bool = False  # even one that is harmless
+    # The figures that these runs give, to draw even where the ends cannot be told apart.
+    figures: Callable[[OracleSpec, Iterable[Capture]], Sequence[float]] = lambda spec, runs: ()
     keeps_defaults: bool = False  # a recipe leaves the size of the context to the engine, as its users would

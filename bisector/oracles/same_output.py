@@ -116,4 +116,4 @@ def learn(spec: OracleSpec, endpoints: Endpoints) -> SameOutput | Wanted | Unusa
     return SameOutput(references, failures_in(endpoints.bad), (used_good, used_bad))
 
 
-ORACLE = OracleKind("same-output", learn, Options, needs_good=True)
+ORACLE = OracleKind("same-output", learn, Options, needs_good=True, seeks_any_change=True)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from bisector.judges.special_tokens import END, FIRST, PAD, SPECIAL
 from bisector.output.labels import unquote
 from bisector.output.logs import is_prose
 from bisector.output.passage import Passage
 
-_SPECIAL = r"(?:<[|｜][^<>\s]{1,40}[|｜]>|</?s>|<(?:bos|eos|pad|(?:start|end)_of_turn)>|\[/?INST\]|\[PAD\])"
 _OPENS_CHAT = re.compile(
-    rf"\s*+(?:{_SPECIAL}\s*+)*+"
+    rf"\s*+(?:{SPECIAL}\s*+)*+"
     r"(?:(?:system|user)\b ?(?:\n|<)|(?<=\[INST\] )|(?<=[uU]ser[|｜]>)|(?<=(?:user|stem)\|>\n))"
 )
 _ASSISTANT = (
@@ -19,13 +19,12 @@ _ASSISTANT = (
     r"|<[|｜][aA]ssistant[|｜]>|\[/INST\])\n{0,2}"
 )
 _FIRST_TURN = re.compile(_ASSISTANT, re.MULTILINE)
-_TURN_AFTER_PROMPT = re.compile(rf"(?:\s|{_SPECIAL}){{0,8}}?(?:{_ASSISTANT}|assistant\n)", re.MULTILINE)
-_BEFORE_PROMPT = re.compile(rf"(?:[ \t>]|{_SPECIAL}|user|(?i:user|prompt|q): )*+")
-FIRST_TOKEN = re.compile(r"\A\s*(?:<s>|<bos>|<\|begin_of_text\|>|<｜begin▁of▁sentence｜>)")
-_END = r"(?:</s>|<eos>|<end_of_turn>|<\|(?:im_end|endoftext|eot_id|end|end_of_text|return)\|>|<｜end▁of▁sentence｜>)"
-_LAST_TOKEN = re.compile(rf"(?<!>){_END}(?:\n?{_END})?\s*\Z")
+_TURN_AFTER_PROMPT = re.compile(rf"(?:\s|{SPECIAL}){{0,8}}?(?:{_ASSISTANT}|assistant\n)", re.MULTILINE)
+_BEFORE_PROMPT = re.compile(rf"(?:[ \t>]|{SPECIAL}|user|(?i:user|prompt|q): )*+")
+FIRST_TOKEN = re.compile(rf"\A\s*{FIRST}")
+_LAST_TOKEN = re.compile(rf"(?<!>){END}(?:\n?{END})?\s*\Z")
 # In a batch, a finished answer is padded to the length of the longest.
-_PADDING = re.compile(rf"(?<=[.!?。]){_END}(?:{_END}|<pad>|\[PAD\])++(\s*\Z)?")
+_PADDING = re.compile(rf"(?<=[.!?。]){END}(?:{END}|{PAD})++(\s*\Z)?")
 
 _QUOTED = re.compile(r""""(?:[^"\\]++|\\.)*+"|(?<!\w)'[^']*+'""")
 _PROMPT_OPTION = re.compile(r"""(?i:\s-p|prompts?|content|inputs)\\?["']?[ =:\[$]{1,5}\Z""")
@@ -65,12 +64,13 @@ def _echoes(text: str, prompts: Sequence[str]) -> list[tuple[int, int, str]]:
 def _trimmed(passage: Passage) -> Passage:
     # JSON spells an emoji as two surrogates, and a stream may send them in separate chunks or lose one.
     text = passage.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    text = _PADDING.sub(lambda padding: padding[0] if padding[1] is None else "", FIRST_TOKEN.sub("", text))
+    padding = sum(len(re.findall(SPECIAL, found[0])) for found in _PADDING.finditer(text) if found[1] is not None)
+    text = _PADDING.sub(lambda found: found[0] if found[1] is None else "", FIRST_TOKEN.sub("", text))
     last = _LAST_TOKEN.search(text)
     text = text[: last.start() if last else None].lstrip("\n")
     # A page of blank lines is a fault for the judge to see; a few are layout.
     text = text.rstrip() if len(text) - len(text.rstrip()) < 12 else text
-    return replace(passage, text=text, end_token=last[0].strip() if last else "")
+    return replace(passage, text=text, end_token=last[0].strip() if last else "", padding=padding)
 
 
 @lru_cache(maxsize=8)

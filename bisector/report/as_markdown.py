@@ -60,6 +60,12 @@ def first_look(document: JobDocument) -> Iterator[str]:
             f"**First run at {look.end}** ({code(short(look.candidate))}), read from {prose(look.source)}, {verdict}"
         )
         yield f"{heading}{f': {prose(look.reason)}' if look.reason else ''}\n\n{_output(look)}"
+    yield from _ends_table(document)
+
+
+def _ends_table(document: JobDocument) -> Iterator[str]:
+    if rows := document.progress.observed[:SHOWN_ROWS]:
+        yield table(["Observed", "Good end", "Bad end"], [[*map(prose, (one.name, one.good, one.bad))] for one in rows])
 
 
 def _answer(document: JobDocument, result: Result, pulls: Mapping[str, int]) -> Iterator[str]:
@@ -113,8 +119,12 @@ def _details(document: JobDocument, result: Result) -> Iterator[str]:
         yield f"**{prose(heading)}** ({prose(sample.reason)})\n\n{_output(sample)}"
         if sample.parting:
             yield _parting(sample.parting)
-    if not outline.samples(result):
-        yield from first_look(document)
+    yield from _ends_table(document) if outline.samples(result) else first_look(document)
+    for symptom in outline.other_symptoms(result):
+        checks = "".join(f"\n- {prose(check.text)}" for check in symptom.verification)
+        begins = code(short(symptom.culprit.id if symptom.culprit else ""))
+        yield f"**From {begins}**, it {prose(symptom.text)}.\n{checks}"
+        yield from (f"**{prose(heading)}**\n\n{_output(sample)}" for heading, sample in outline.samples(symptom))
     if result.log:
         yield f"The end of its log:\n\n{fenced(result.log[-BLOCK:], 'text')}"
     yield "\n".join(f"- **{name}:** {prose(value)}" for name, value in outline.facts(document, result))
@@ -127,7 +137,8 @@ def _details(document: JobDocument, result: Result) -> Iterator[str]:
 
 
 def _output(sample: Sample) -> str:
-    return fenced("".join(outline.excerpt(sample, EXCERPT)) or "(no output)", "text")
+    shown = "".join(outline.excerpt(sample, EXCERPT))
+    return fenced(shown if sample.text.strip() else outline.blank(sample.text), "text")
 
 
 def _parting(parting: Parting) -> str:

@@ -1,6 +1,7 @@
 """What a person may do next with a job that named no culprit."""
 
 from bisector.documents import ACTIVE, JobDocument
+from bisector.plugins import installed
 
 ENDS_DIFFER = "The two ends print different things, and neither was found to be bad."
 ASK, FIND_CHANGE = "Judge the outputs yourself", "Find where the output changed"
@@ -11,7 +12,8 @@ def only_a_person_can_tell(job: JobDocument) -> bool:
     if job.status in ACTIVE or not job.result or job.result.outcome != "not_reproduced" or job.progress.verdicts:
         return False
     texts = {look.text.strip() for look in job.progress.first_look}
-    return len(texts) > 1 and job.result.oracle != "same-output"
+    kind = installed("oracles").get(job.result.oracle)
+    return len(texts) > 1 and not (kind and kind.seeks_any_change)
 
 
 def may_be_a_setting(job: JobDocument) -> bool:

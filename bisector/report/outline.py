@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bisector.documents import Culprit, JobDocument, Provisional, Result, Sample
+from bisector.documents import Culprit, JobDocument, Provisional, Result, Sample, SymptomReport
 from bisector.report.wording import counted, duration, short, spent
 
 HEADLINES = {
@@ -48,10 +48,21 @@ def culprits(result: Result) -> Iterator[Culprit]:
         culprit = culprit.inner
 
 
-def samples(result: Result) -> list[tuple[str, Sample]]:
-    words = ("Good", "Bad") if result.outcome in ("found", "range") else ("At good", "At bad")
-    sides = zip(words, (result.evidence.good, result.evidence.bad), strict=True)
+def samples(of: Result | SymptomReport) -> list[tuple[str, Sample]]:
+    is_located = isinstance(of, SymptomReport) or of.outcome in ("found", "range")
+    words = ("Good", "Bad") if is_located else ("At good", "At bad")
+    sides = zip(words, (of.evidence.good, of.evidence.bad), strict=True)
     return [(f"{side}: {short(sample.candidate)}", sample) for side, sample in sides if sample]
+
+
+def other_symptoms(result: Result) -> list[SymptomReport]:
+    """Those that had a search of their own, and so have their own evidence."""
+    return [one for one in result.symptoms if one.culprit and one.evidence.bad]
+
+
+def blank(text: str) -> str:
+    """What stands in for a text in which there is nothing to see."""
+    return "(only white space)" if text else "(no output)"
 
 
 def excerpt(sample: Sample, size: int) -> tuple[str, str, str]:

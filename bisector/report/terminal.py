@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bisector.documents import Culprit, JobDocument, Result
+from bisector.documents import Culprit, JobDocument, Result, SymptomReport
 from bisector.report import outline
 from bisector.report.divergence import place_of_divergence, rows_of_divergence
 from bisector.report.wording import chance, counted, percent, short
@@ -42,6 +42,7 @@ def report(document: JobDocument, result: Result) -> Iterator[RenderableType]:
         )
     if outline.samples(result):
         yield _side_by_side(result)
+    yield from ends_table(document)
     if result.log:
         yield Text.assemble(("The end of its log:\n", "bold"), plain("\n".join(result.log.splitlines()[-25:])))
     if result.curve and not result.culprit:
@@ -50,6 +51,10 @@ def report(document: JobDocument, result: Result) -> Iterator[RenderableType]:
         )
     if result.verification:
         yield Text.assemble(("Checked:", "bold"), *(plain(f"\n- {check.text}") for check in result.verification))
+    for symptom in outline.other_symptoms(result):
+        yield plain(f"From {short(symptom.culprit.id if symptom.culprit else '')}, it {symptom.text}:", "bold")
+        yield _side_by_side(symptom)
+        yield from (plain(f"- {check.text}") for check in symptom.verification)
     yield from _follow_ups(result)
     facts = Table.grid(padding=(0, 2))
     doubt = [] if result.judge_doubt is None else [("Judge's doubt", chance(result.judge_doubt))]
@@ -62,21 +67,27 @@ def report(document: JobDocument, result: Result) -> Iterator[RenderableType]:
         yield Text.assemble(("What to try: ", "bold"), plain(result.next_step))
 
 
+def ends_table(document: JobDocument) -> Iterator[Table]:
+    if rows := document.progress.observed:
+        yield _table(["Observed", "Good end", "Bad end"], [[row.name, row.good, row.bad] for row in rows])
+
+
 def _culprit(culprit: Culprit) -> RenderableType:
     lines = [f"Inside {culprit.within}:" if culprit.within else "", culprit.id, culprit.title]
     lines += [", ".join(filter(None, [culprit.author, culprit.date[:10]])), culprit.url or "", culprit.diffstat]
     return Padding(plain("\n".join(filter(None, dict.fromkeys(lines)))), (0, 2), expand=False)
 
 
-def _side_by_side(result: Result) -> Table:
+def _side_by_side(of: Result | SymptomReport) -> Table:
     table = Table(box=box.SQUARE, expand=True, show_footer=True, footer_style="dim")
     cells = []
-    for heading, sample in outline.samples(result):
+    for heading, sample in outline.samples(of):
         table.add_column(plain(heading), plain(sample.reason), ratio=1, overflow="fold")
         before, span, after = outline.excerpt(sample, EXCERPT)
         before = "\n".join(before.split("\n")[-EXCERPT_LINES // 2 :])
         lines = Text.assemble(plain(before), plain(span, "red underline"), plain(after)).split("\n")
-        cells.append(Text("\n").join(lines[:EXCERPT_LINES]) if sample.text.strip() else Text("(no output)", "dim"))
+        shown = Text("\n").join(lines[:EXCERPT_LINES])
+        cells.append(shown if sample.text.strip() else Text(outline.blank(sample.text), "dim"))
     table.add_row(*cells)
     return table
 

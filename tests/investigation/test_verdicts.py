@@ -111,11 +111,12 @@ def test_each_symptom_of_the_bad_ref_counts_and_is_placed(tmp_path):
     spec, shas = history(tmp_path, [SOUND, SOUND, GIBBERISH, GIBBERISH, crashes, crashes])
     document = bisect(spec)
     result = document.result
-    assert (result.culprit.id, result.failure_rate.after) == (shas[2], 1.0)
-    said = [note.message for note in result.notes if note.code == "symptom_begins"]
-    assert any("shape mismatch" in message and f"begins at {shas[4][:10]}" in message for message in said)
-    assert any(message.startswith(f"Broken text begins at {shas[2][:10]}") for message in said)
-    assert all(run.verdict == "bad" for run in runs_of(document) if run.candidate in shas[2:])
+    assert [(one.kind, one.culprit.id) for one in result.symptoms] == [("failure", shas[4]), ("text", shas[2])]
+    assert (result.culprit.id, [one.id for one in result.further]) == (shas[4], [shas[2]])
+    assert all(words in result.summary for words in ("shape mismatch", f"{shas[2][:10]}: it generates broken text"))
+    assert shas[2][:10] in notes(document)["symptom_begins"]
+    assert ("rebuilt", True) in [(check.kind, check.passed) for check in result.symptoms[1].verification]
+    assert result.symptoms[1].evidence.bad.text == BROKEN[0]
 
 
 def test_a_patch_that_makes_the_bug_rarer_is_no_cure(tmp_path):

@@ -126,7 +126,9 @@ def test_coherent_but_different():
 
 
 def test_short_answers():
-    assert verdicts(coherence([HEALTHY[0]], ["Gravity."]), "Gravity.", HEALTHY[1]) == ["bad", "good"]
+    assert verdicts(coherence([HEALTHY[0]], ["Gravity."]), "Gravity.", "The.", ".") == ["good", "bad", "bad"]
+    capital = coherence(["The capital of Japan is Tokyo, on the island of Honshu."], ["Tokyo"])
+    assert verdicts(capital, "Tokyo", "The capital", "Sure") == ["good", "bad", "bad"]
     assert verdicts(coherence([HEALTHY[0]], [BROKEN[0]]), "Gravity.", "The", "") == ["good", "bad", "bad"]
     assert verdicts(coherence([HEALTHY[0], "Gravity"], [BROKEN[0]]), "Moon", "") == ["good", "bad"]
     assert verdict(coherence([HEALTHY[0], ""], [BROKEN[0]]), "") == "good"

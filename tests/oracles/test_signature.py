@@ -17,6 +17,11 @@ def test_only_the_bad_refs_failures_are_bad():
     ]
 
 
+def test_a_failure_that_both_ends_show_is_never_a_pass():
+    oracle = learnt("auto", ["fine", OTHER], [CRASH, CRASH, OTHER], assess=no_judge)
+    assert [verdict(oracle, run) for run in ("fine", CRASH, OTHER)] == ["good", "bad", "untestable"]
+
+
 def test_another_failure_is_told_how_it_differs():
     reason = learnt("signature", ["fine"], [CRASH]).judge(SEGV).reason
     assert reason.endswith("SIGSEGV. The bad ref fails in another way: NotImplementedError: grouped attention.")

@@ -51,6 +51,12 @@ def test_answers_are_compared_by_prompt():
     assert (loss.kind, loss.place) == ("json", 1)
 
 
+def test_the_padding_of_a_batch_is_no_fault():
+    good = [Passage("It is 42.", "Six sevens?"), Passage(BREAD, "Bread?", padding=9)]
+    assert losses([good[:1]], [replace(good[0], padding=9)])
+    assert losses([good], [replace(good[0], padding=30), replace(good[1], padding=0)]) == []
+
+
 def test_the_span_marks_the_damage():
     (loss,) = losses([[Passage(BREAD)]], [Passage("Knead it, 会议 and then bake the loaf.")])
     assert loss.text[slice(*loss.span)] == "会议"

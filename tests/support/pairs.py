@@ -39,6 +39,8 @@ BREAD = "Mix the flour with warm water and yeast, knead the dough for ten minute
 BROT = "Der Teig wird zehn Minuten lang geknetet und ruht dann an einem warmen Ort, bis er sich verdoppelt hat."
 CHAI = "Чай заваривают горячей водой и оставляют на пять минут, чтобы листья успели раскрыться."
 CHA = "先把水烧开，再把茶叶放进杯子里，等三分钟就可以喝了。"
+MUSEUM = "No, the museum in Trondheim is closed on Mondays. The sign and the website both say that it opens on Tuesday."
+SENT = '{"order": 48213, "file": "notes/tide_table.csv", "city": "New York"}'
 WEATHER = ("weather", '{"city": "Oslo", "days": [1, 2]}')
 SUM = "function sum(values) {\n  let total = 0;\n  for (const n of values) {\n    total += n;\n  }\n  return total;\n}"
 MEAN = (
@@ -238,8 +240,8 @@ CASES = {
             "code": [
                 fenced("js", SUM.replace("values) {\n    t", "values {\n    t")),
                 fenced("js", SUM[:-1]),
-                fenced("js", SUM.replace("let total", "let Lisbon total")),
-            ]
+            ],
+            "stray": [fenced("js", SUM.replace("let total", "let Lisbon total"))],
         },
     ),
     "Python": Case(
@@ -274,7 +276,10 @@ CASES = {
         None,
         LARGER,
         ["int larger(int a, int b) { return a > b ? a : b; }"],
-        {"code": [LARGER.replace("return a;", "return a Tuesday;"), LARGER.replace("b) {\n        ", "b {\n        ")]},
+        {
+            "code": [LARGER.replace("b) {\n        ", "b {\n        ")],
+            "stray": [LARGER.replace("return a;", "return a Tuesday;")],
+        },
     ),
     "XML": Case(
         None,
@@ -357,6 +362,54 @@ CASES = {
     ),
     "a template that opens the reasoning": Case(None, "Six sevens.\n</think>\nIt is 42.", ["Easy.\n</think>\n42."], {}),
     "a script that prints end tokens": Case(None, "It is 42.<|im_end|>", ["Forty-two.<|im_end|>", "It is forty"], {}),
+    "small edits": Case(
+        "Is the museum in Trondheim open on Mondays?",
+        MUSEUM,
+        [
+            MUSEUM.replace("No, the", "The"),
+            MUSEUM.replace("The sign", "A sign"),
+            MUSEUM.replace("No,", "no,").replace("The sign", "the sign"),
+            MUSEUM.replace("Mondays", "Monday"),
+            MUSEUM.replace("website", "web site"),
+            MUSEUM.replace("closed", "shut"),
+            MUSEUM.replace("Trondheim", "town"),
+        ],
+        {
+            "dropped": [MUSEUM[1:], MUSEUM[2:], MUSEUM[4:], MUSEUM.replace("The sign", "he sign")],
+            "spaces": [MUSEUM.replace("museum", "muse um")],
+            "value": [MUSEUM.replace("Trondheim", "Trondhim"), MUSEUM.replace("Trondheim", "Trond heim")],
+            "markers": ["It is closed then." + "</s>" * 230],
+        },
+    ),
+    "values in a call": Case(
+        "Send order 48213 and notes/tide_table.csv to New York.",
+        chat(None, ("send", SENT)),
+        [
+            chat(None, ("send", SENT.replace("notes/", "./notes/").replace(": ", ":"))),
+            chat(None, ("send", SENT.replace("New York", "New York City"))),
+        ],
+        {
+            "value": [
+                chat(None, ("send", SENT.replace(right, wrong)))
+                for right, wrong in [("_t", "_ t"), ("tide", "tid"), ("482", "42"), ("New ", "New"), ("New", " New")]
+            ]
+        },
+    ),
+    "numbers": Case(
+        "Count in threes, as far as 12000.",
+        "3, 6, 9, 12, 15, 18, 21, 24, 27, 30 and so on, as far as 12000.",
+        ["3, 6, 9, 12, 15, 18, 21, 24, 27, 30 and so on, as far as 12 000.", "3, 6, 9, 12, 15, 18, ..., 11997, 12,000"],
+        {"doubled": ["3, 6, 9, 12, 15, 12, 15, 12, 15, 12, 15"]},
+    ),
+    "Rust": Case(
+        None,
+        fenced("rust", "fn first<'a>(text: &'a str) -> &'a str {\n    text.split('(').next().unwrap()\n}"),
+        [
+            fenced("rust", "pub fn first<'a>(text: &'a str) -> &'a str {\n    text.split('(').next().unwrap()\n}"),
+            fenced("js", "const first = (text) => text.split(/[(]|\\(/)[0]; // up to the (first"),
+        ],
+        {"code": [fenced("rust", "fn first(text: &str -> &str {\n    text\n}")]},
+    ),
     "a joke": Case(
         "Cuéntame un chiste.",
         "Aquí va un chiste: ¿qué le dice una pared a otra? Nos vemos en la esquina.",

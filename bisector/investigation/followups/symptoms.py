@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from bisector.documents import Ends, Note, Result, SymptomReport
+from bisector.digest import digest
+from bisector.documents import Culprit, Ends, Evidence, Note, Result, SymptomReport
 from bisector.errors import BadInput, Fault
+from bisector.investigation.answer import evidence_of
+from bisector.investigation.finding import Finding
+from bisector.investigation.headline import TEXT_ALONE
 from bisector.investigation.step import PlanningStep
 from bisector.investigation.symptom_search import SymptomSearch, beginning_at_the_culprit, search_for
 from bisector.oracles import was_run
@@ -31,6 +35,7 @@ def _report(step: PlanningStep, space: Space, done: SymptomSearch, symptom: Symp
         by=finding.last if finding.outcome == "range" else None,
         confidence=finding.confidence if finding.culprit else None,
         verification=finding.checks if is_other else [],
+        evidence=evidence_of(space, finding, done.grader) if is_other and done.located and done.grader else Evidence(),
     )
 
 
@@ -46,8 +51,11 @@ def add_other_symptoms(step: PlanningStep, space: Space, headline: SymptomSearch
         return
     step.search = "symptoms"
     try:
+        if headline.finding.outcome == "range":
+            _place_the_hiding_failure(step, space, headline.finding, result)
         for report in _other_symptoms(step, space, headline):
             _add(result, report, space)
+        result.notes += _how_they_relate(result, headline)
     except (BadInput, Fault) as error:
         message = f"The search for other symptoms did not finish: {error}."
         result.notes.append(Note(code="follow_up_failed", message=message))
@@ -62,18 +70,47 @@ def _named(space: Space, headline: SymptomSearch) -> Sequence[Symptom]:
 
 
 def _other_symptoms(step: PlanningStep, space: Space, headline: SymptomSearch) -> Iterator[SymptomReport]:
-    finding, focus = headline.finding, Focus().without(one.kind for one in _named(space, headline))
-    # A range's suspects cannot be tested because they fail in another way, which may be the same bug reworded.
-    hiding = [name for name, _ in finding.suspects if finding.outcome == "range" and _fails(step, space, name)]
-    for bad, only in [(space.ends().bad, ""), *((name, "failure") for name in hiding[:1])]:
-        for _ in range(MOST_SEARCHES):
-            done = search_for(step, space, Ends(good=finding.ends.good, bad=bad), Focus(focus.left_out, only, True))
-            if not done.symptoms:
-                break
-            focus = focus.without([done.symptoms[0].kind])
-            if done.located or done.finding.outcome == "inconclusive":
-                key = f"symptom/{bad}/{len(focus.left_out)}"
-                yield step.settled(key, SymptomReport, partial(_report, step, space, done, done.symptoms[0]))
+    focus = Focus(singly=True).without(one.kind for one in _named(space, headline))
+    ends = Ends(good=headline.finding.ends.good, bad=space.ends().bad)
+    for _ in range(MOST_SEARCHES):
+        done = search_for(step, space, ends, focus)
+        if not done.symptoms:
+            break
+        focus = focus.without([done.symptoms[0].kind])
+        if done.located or done.finding.outcome == "inconclusive":
+            yield _settled_report(step, space, done)
+
+
+def _settled_report(step: PlanningStep, space: Space, done: SymptomSearch) -> SymptomReport:
+    key = f"symptom/{digest(done.finding.ends.model_dump(), done.symptoms[0].kind)}"
+    return step.settled(key, SymptomReport, partial(_report, step, space, done, done.symptoms[0]))
+
+
+def _place_the_hiding_failure(step: PlanningStep, space: Space, finding: Finding, result: Result) -> None:
+    """A range's suspects may be untestable because they fail in another way, which may be the same bug reworded."""
+    node = space.survey(finding.ends, ()).node
+    names = [name for name, _ in finding.suspects if name != finding.last and _fails(step, space, name)]
+    if not (hiding := sorted(names, key=lambda name: node(name) or 0)):
+        return
+
+    def place(ends: Ends) -> SymptomReport | None:
+        done = search_for(step, space, ends, Focus(only="failure", singly=True))
+        return _settled_report(step, space, done) if done.symptoms and done.located else None
+
+    if not (first := place(Ends(good=finding.ends.good, bad=hiding[0]))):
+        return
+    _add(result, first, space)
+    if first.culprit and (second := place(Ends(good=hiding[-1:], bad=finding.ends.bad))) and second.culprit:
+        _add(result, second, space)
+        result.symptoms = [second, first]
+        result.summary = (
+            f"From {_name(first.culprit)} it {first.text}. From {_name(second.culprit)} it {second.text}, as the bad "
+            "end does. The first failure may hide an earlier start of the second."
+        )
+        result.next_step = (
+            f"Look at both. If the first is another bug, carry its fix across with `patches` and search again, to see "
+            f"whether the second begins before {short(second.culprit.id)}."
+        )
 
 
 def _fails(step: PlanningStep, space: Space, name: str) -> bool:
@@ -87,12 +124,27 @@ def _add(result: Result, report: SymptomReport, space: Space) -> None:
         result.summary += f" It also {report.text}."
         return
     if culprit := report.culprit:
-        title = f" ({culprit.title[:80]})" if culprit.title not in ("", culprit.id) else ""
         said = f"Another symptom begins at {short(culprit.id)}: it {report.text}."
-        result.notes.append(Note(code="symptom_begins", message=said.replace(":", f"{title}:", 1)))
+        result.notes.append(Note(code="symptom_begins", message=f"From {_name(culprit)} it {report.text}."))
         if culprit.id not in (one.id for one in result.further):
             result.further.append(space.detail(culprit.id))
     else:
         where = f", from {short(report.by)} or before" if report.by else ""
         said = f"The bad end also {report.text}{where}, but no one {space.noun} was found to cause that."
     result.summary += f" {said}"
+
+
+def _how_they_relate(result: Result, headline: SymptomSearch) -> Iterator[Note]:
+    if not result.culprit or len(result.symptoms) < 2:
+        return
+    elsewhere = [one for one in result.symptoms if not one.culprit or one.culprit.id != result.culprit.id]
+    if not elsewhere:
+        yield Note(code="symptoms", message=f"All {len(result.symptoms)} symptoms begin at the culprit.")
+    crash = next((one.culprit for one in elsewhere if one.kind == "failure"), None)
+    if crash and headline.focus == TEXT_ALONE:
+        message = f"The text is broken before the failure begins at {short(crash.id)}, which may only be a new check."
+        yield Note(code="crash_hides_broken_text", message=message)
+
+
+def _name(culprit: Culprit) -> str:
+    return short(culprit.id) + (f" ({culprit.title[:80]})" if culprit.title not in ("", culprit.id) else "")

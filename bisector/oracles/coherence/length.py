@@ -1,9 +1,11 @@
 """Learns how much the good ref says, to catch output that turns empty or stops after a word."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bisector.oracles.structure.spelling import SMALL_WORDS
 from bisector.output.failures.wording import shared_opening
 from bisector.output.logs import count_words
 from bisector.output.passage import Passage
@@ -13,7 +15,7 @@ WHOLE = -1  # as a passage's place: all of a run's passages together
 
 FEW_WORDS = 2  # words: no more than this is stopping after a word,
 SENTENCE = 6  # if the good ref always says at least this many
-_FULL_STOPS = tuple('.!。！।۔"”`')
+_FULL_STOPS = tuple('.!?。！？।۔"”`')
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,13 @@ class MinimumLength:
     place: int
     words: int
     opening: str  # what all runs start with, such as an echoed prompt; it does not count
-    whole_sentences: bool  # even a finished sentence is too short, as the bad ref gives just those
+    answer: str  # the good ref's first, without `opening`
 
     def shortfall(self, run: Run) -> str | None:
         text = text_of(run, self.place)
         said = text[len(self.opening) :].strip() if text.startswith(self.opening) else text
         words = _size(said)
-        if words >= self.words or (words and said.endswith(_FULL_STOPS) and not self.whole_sentences):
+        if words >= self.words or (words and _is_complete(said, self.answer)):
             return None
         answer = "The output" if self.place == WHOLE else f"Answer {self.place + 1}"
         return f"{answer} {f'stops after {said[:40]!r}' if said else 'is empty'}, unlike the good ref's."
@@ -66,8 +68,18 @@ def _minimum(place: int, good: Sequence[Run], bad: Sequence[Run], expects_senten
         lapses = sum(_size(text) < usual for text in at_good)
         # If the good ref is seldom this short and the bad ref nearly always is, the search can allow for the noise.
         if not lapses or (4 * lapses <= len(at_good) and 4 * len(short) >= 3 * len(at_bad) > 0):
-            return MinimumLength(place, words, opening, any(text.endswith(_FULL_STOPS) for text in short))
+            return MinimumLength(place, words, opening, at_good[0])
     return None
+
+
+def _is_complete(said: str, answer: str) -> bool:
+    """It ends as a sentence does, or is the bare point of the good `answer`: "Tokyo", for "The capital is Tokyo"."""
+    bare = said.strip(".!?*").lower()
+    if bare in SMALL_WORDS or not any(map(str.isalnum, bare)):
+        return False
+    later = answer.lower().split(maxsplit=FEW_WORDS)[FEW_WORDS:]
+    is_the_point = bool(later and re.search(rf"(?<!\w){re.escape(bare)}\**[.!,]", later[0]))
+    return said.endswith(_FULL_STOPS) or (is_the_point and not answer.lower().startswith(bare))
 
 
 def _opening(place: int, good: Sequence[Run], bad: Sequence[Run]) -> str:

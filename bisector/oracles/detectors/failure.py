@@ -43,7 +43,11 @@ class Signatures:
         self.end = "bad" if failures_in(endpoints.bad) else "good"
         self.sought = failures_in(endpoints.bad, self.harmless) or failures_in(endpoints.good, self.harmless)
         self.templates = _templates([failure.complaint for failure in self.sought])
-        self.key = fingerprint("signature", self.end, [f.summary for f in self.sought], sorted(self.harmless))
+        # A run that fails in another way says nothing of this one, unless the question is where each gives way to the
+        # next. A build with the earlier failure may then stand as the good end.
+        self.others = [*self.sought, *failures_in(endpoints.good, self.harmless)] if endpoints.focus.singly else []
+        summaries = [one.summary for one in (*self.sought, *self.others)]
+        self.key = fingerprint("signature", self.end, summaries, sorted(self.harmless))
 
     def case_of(self, failure: Failure) -> str | None:
         """The summary of the sought failure that this one is a case of, if any."""
@@ -64,11 +68,11 @@ class Fails(Symptom):
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:
         if failure is None:
             return showing("good", "It ran without error.", generated(capture))
-        if case := self.known.case_of(failure):
-            if case in self.summaries:
-                return blame("bad", capture, failure)
+        if self.known.case_of(failure) in self.summaries:
+            return blame("bad", capture, failure)
+        if any(map(failure.resembles, self.known.others)):
             return blame("good", capture, failure, f"{failure.sentence} That is not the failure that is sought here.")
-        known = "; ".join(sought.summary for sought in self.known.sought[:3])
+        known = "; ".join(sought.summary for sought in self.known.sought[:3] if sought.summary != failure.summary)
         difference = f"The {self.known.end} ref fails in another way: {known}."
         reason = f"{failure.sentence} {difference if known else 'No endpoint fails.'}"
         return blame("untestable", capture, failure, reason)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from bisector.oracles.records import Nearness
-from bisector.oracles.structure import code, edits, json_text, protocol, scripts, topic, words
+from bisector.oracles.structure import code, edits, json_text, protocol, scripts, topic, values, words
 from bisector.oracles.structure.records import Check, Context, Flaw, Loss
 from bisector.output.passage import Passage
 
@@ -23,7 +23,9 @@ CHECKS: tuple[Check, ...] = (
     protocol.further_turns,
     json_text.syntax,
     code.syntax,
+    values.garbled,
     edits.damage,
+    edits.stutter,
     scripts.stray_fragments,
     words.spaces,
     words.doubling,
@@ -61,8 +63,12 @@ def losses(good: Sequence[Sequence[Passage]], run: Sequence[Passage], nearness: 
 
 
 def _bounded(run: Sequence[Passage]) -> Reply:
+    # A batch pads its answers to the longest, so only the padding that all of them have is the model's own.
+    padding = min((one.padding for one in run), default=0)
     return tuple(
-        replace(one, text=one.text[:CHARACTERS], finish="length") if len(one.text) > CHARACTERS else one
+        replace(one, text=one.text[:CHARACTERS], finish="length", padding=0)
+        if len(one.text) > CHARACTERS
+        else replace(one, padding=padding)
         for one in run[:PASSAGES]
     )
 

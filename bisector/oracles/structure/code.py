@@ -4,13 +4,11 @@ import ast
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache, partial
-from importlib import import_module
+from functools import lru_cache
 from xml.parsers import expat
 
 import regex
 import yaml
-from tree_sitter import Language, Parser
 
 from bisector.judges.assessment import quote
 from bisector.oracles.structure.prose import YAML_START, Block, code_blocks
@@ -19,14 +17,17 @@ from bisector.output.passage import Passage
 
 Labels = tuple[str, ...]  # a language, by the labels that its fences may have
 
+_BRACED = ("javascript", "js", "jsx", "typescript", "ts", "tsx", "c", "cpp", "c++", "cuda", "java", "go", "rust", "rs")
 _HTML = regex.compile(r"(?i)<(?:!doctype html|html|body|div|span|p|br|hr|a|ul|li|img|input|style|script|table|h\d)\b")
 # A transcript, or an outline with gaps, need not parse.
 _OUTLINE = regex.compile(r"(?m)^>>> |^\$ |(?<![\w\])])\.\.\.(?![\w\[(])")
-# Strings and comments are matched so that the brackets inside them are passed over.
+# Strings, comments and regular expressions are matched so that the brackets inside them are passed over.
 _BRACKET = regex.compile(
-    r"""(?sx) "{3}.*?"{3} | /\*.*?\*/ | `[^`]*` | (?P<unclosed>"{3}|/\*|`) | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
+    r"""(?sx) "{3}.*?"{3} | /\*.*?\*/ | `[^`]*` | (?P<unclosed>"{3}|/\*|`) | "(?:[^"\\\n]|\\.)*"
+    | (?<![<&])'(?:[^'\\\n]|\\.)*' | (?<=[(=,]\ ?)/(?![/*])(?:[^/\\\n]|\\.)+/
     | (?://|\#\ )[^\n]* | (?P<open>[(\[{]) | (?P<close>[)\]}])"""
 )
+_ENDS_A_STATEMENT = regex.compile(r"(?m);[ }]*$|\)[^=:\n]*\{ *$|=>|^package \w")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", '"""': '"""', "/*": "*/", "`": "`"}
 
 
@@ -58,32 +59,24 @@ def _yaml_error(code: str) -> int | None:
     return None
 
 
-@cache
-def _grammar(name: str) -> Language:
-    module = import_module(f"tree_sitter_{name}")
-    return Language(module.language_tsx() if name == "typescript" else module.language())
-
-
-def _grammar_error(name: str, code: str) -> int | None:
-    node = Parser(_grammar(name)).parse(f"{code}\n".encode(errors="replace")).root_node
-    if not node.has_error:
-        return None
-    while not node.is_error and (inner := next((child for child in node.children if child.has_error), None)):
-        node = inner
-    return node.end_point.row
+def _bracket_error(code: str) -> int | None:
+    """For the languages with braces, which have little else in common."""
+    opened: list[regex.Match[str]] = []
+    for bracket in _BRACKET.finditer(code):
+        if bracket["open"]:
+            opened.append(bracket)
+        elif bracket["close"] and not (opened and bracket["close"] == _CLOSERS[opened.pop()["open"]]):
+            return code.count("\n", 0, bracket.start())
+    return code.count("\n") if opened else None
 
 
 # For each language, a function that gives the line of the first syntax error.
 _PARSERS: dict[Labels, Callable[[str], int | None]] = {
     ("python", "py", "python3"): _python_error,
-    ("javascript", "js", "jsx", "typescript", "ts", "tsx"): partial(_grammar_error, "typescript"),
-    ("c", "cpp", "c++", "cuda"): partial(_grammar_error, "cpp"),
-    ("java",): partial(_grammar_error, "java"),
-    ("go", "golang"): partial(_grammar_error, "go"),
-    ("rust", "rs"): partial(_grammar_error, "rust"),
+    _BRACED: _bracket_error,
+    ("xml", "svg"): _xml_error,
+    ("yaml", "yml"): _yaml_error,
 }
-_DATA: dict[Labels, Callable[[str], int | None]] = {("xml", "svg"): _xml_error, ("yaml", "yml"): _yaml_error}
-_PARSERS |= _DATA
 
 
 def syntax(passage: Passage, context: Context) -> Iterator[Flaw]:
@@ -107,6 +100,12 @@ def syntax(passage: Passage, context: Context) -> Iterator[Flaw]:
             yield Flaw("code", reason, (start, start + len(lines[number])))
 
 
+def is_braced(block: Block) -> bool:
+    if block.label:
+        return block.label in _BRACED
+    return bool(_ENDS_A_STATEMENT.search(block.code)) and _python_error(block.code) is not None
+
+
 def _code_in(text: str) -> list[Block]:
     return [block for block in code_blocks(text) if not _OUTLINE.search(block.code)]
 
@@ -119,8 +118,9 @@ def _errors(block: Block) -> dict[Labels, int | None]:
         label = "html" if _HTML.search(block.code) else "xml"  # HTML may leave its tags open, so it is not parsed
     elif not label and YAML_START.match(block.code):
         label = "yaml"
-    # Nearly any text is YAML or, with a tag around it, XML, so unlabelled code is not tried as either.
-    return {one: parse(block.code) for one, parse in _PARSERS.items() if label in one or not (label or one in _DATA)}
+    elif not label:
+        label = "c" if is_braced(block) else "python"
+    return {one: parse(block.code) for one, parse in _PARSERS.items() if label in one}
 
 
 def _languages(block: Block) -> list[Labels]:

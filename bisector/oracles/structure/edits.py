@@ -14,7 +14,8 @@ from typing import NamedTuple
 import regex
 
 from bisector.judges.assessment import quote
-from bisector.oracles.structure.prose import UNSPACED, WORD
+from bisector.oracles.structure.code import is_braced
+from bisector.oracles.structure.prose import UNSPACED, WORD, code_blocks
 from bisector.oracles.structure.records import Context, Flaw
 from bisector.oracles.structure.spelling import FUNCTION_WORD, SMALL_WORDS, look_up
 from bisector.output.passage import Passage
@@ -22,8 +23,15 @@ from bisector.output.passage import Passage
 COMPARED = 600  # words from the start of each text, which bounds the work
 LEAST_SHARED = 0.5  # of the characters, for two texts to count as the same answer
 ENOUGH = 6  # points of evidence
+LONGEST_STUTTER, STUTTERS = 3, 3  # words, and how often they come again; one word alone must do so twice as often
 
 _PIECE = regex.compile(rf"(?V1){WORD.pattern.removeprefix('(?V1)')}|\d+|\S")
+_WORD_OR_NUMBER = regex.compile(r"\w+")
+_KEYWORDS = frozenset(
+    "abstract async auto await bool const constexpr default distinct double dyn explicit export extern final float "  # noqa: SIM905
+    "inline int let long mut new noexcept override private protected pub public readonly ref return short signed "
+    "static string struct synchronized unsafe unsigned var virtual void volatile yield".split()
+)
 _ADVERB = regex.compile(r"\w+ly|very|quite|rather|just|also|that|then|too")
 
 
@@ -47,6 +55,10 @@ def damage(passage: Passage, context: Context) -> Iterator[Flaw]:
     for tag, low, high, start, end in SequenceMatcher(None, good, words, autojunk=False).get_opcodes():
         old, new = good[low:high], words[start:end]
         edit = _classify(old, new, words[:start], words[end:])
+        if tag != "equal" and _beheads(old, words[start:], good[:low], good[high:]):
+            edit = Edit("dropped", f"the start of a sentence lost from {quote(' '.join(good[low : high + 1]))}", ENOUGH)
+        elif tag == "insert" and len(new) == 1 and _strays_into_code(pieces[start], good):
+            edit = Edit("stray", f"{quote(new[0])} put into its code", ENOUGH)
         shared += len("".join(new)) if tag == "equal" or edit.kind else 0
         # The token limit falls at a different word once there are more or fewer before it.
         is_ending = high == len(good) and end == len(words) and edit.kind not in ("spaces", "doubled")
@@ -60,6 +72,42 @@ def damage(passage: Passage, context: Context) -> Iterator[Flaw]:
         worst, span = max(found, key=lambda one: one[0].points)
         places = f", and {len(found) - 1} more like it" if len(found) > 1 else ""
         yield Flaw(worst.kind, f"The text is the good build's with {worst.what}{places}.", span)
+
+
+def _beheads(old: Sequence[str], rest: Sequence[str], before: Sequence[str], after: Sequence[str]) -> bool:
+    """Whether a sentence that began with `old`, and went on with `after`, has lost just its first characters."""
+    if not (old and rest and old[0][0].isupper() and len(old) <= 3) or (before and before[-1] not in ".!?"):
+        return False
+    whole = [*old, *after[:3]]
+    was, now = "".join(whole), "".join(rest)
+    # A writer who leaves out the first word gives the next one a capital.
+    opens_badly = rest[0][0].islower() or rest[0] in ",;'’"
+    return opens_badly and len(after) >= 3 and any(now.startswith(was[cut:]) for cut in range(1, len("".join(old)) + 1))
+
+
+def _strays_into_code(piece: regex.Match[str], good: Sequence[str]) -> bool:
+    """Outside comments and strings, a word that comes alone, with no operator, can only be a keyword."""
+    text, word = piece.string, piece[0]
+    line = text[text.rfind("\n", 0, piece.start()) + 1 : piece.end()]
+    if not word.isalpha() or word in good or word.lower() in _KEYWORDS or not regex.search(r"\w +\w+$", line):
+        return False
+    return not regex.search(r"[#\"'`>]|//|/\*|--|^\s*\*", line) and any(
+        one.start <= piece.start() < one.start + len(one.code) and is_braced(one) for one in code_blocks(text)
+    )
+
+
+def stutter(passage: Passage, context: Context) -> Iterator[Flaw]:
+    """The good answer up to a point, and then its last few words over and over, too briefly for the text judge."""
+    words = list(islice(_WORD_OR_NUMBER.finditer(passage.text), COMPARED))
+    said = [word[0] for word in words]
+    for good in map(_WORD_OR_NUMBER.findall, context.texts):
+        fork = next((at for at, (one, other) in enumerate(zip(good, said, strict=False)) if one != other), 0)
+        for period in range(1, min(fork, LONGEST_STUTTER) + 1):
+            cycle, times = said[fork - period : fork], STUTTERS + (period == 1) * STUTTERS
+            is_new = " ".join(cycle * 2) not in " ".join(good)
+            if is_new and said[fork : fork + period * times] == cycle * times:
+                reason = f"The text is the good build's until it sticks on {quote(' '.join(cycle))}."
+                yield Flaw("doubled", reason, (words[fork].start(), len(passage.text)), "stutter")
 
 
 def _respaced(text: str, context: Context) -> Iterator[Flaw]:
@@ -91,9 +139,9 @@ def _classify(old: Sequence[str], new: Sequence[str], before: list[str], after: 
         return Edit("", "", 0)
     if was == now:
         # "cannot" and "can not" are both right, and so are "website" and "web site".
-        return Edit(
-            "spaces", f"{quote(' '.join(old))} spaced as {shown}", 6 if non_words or len([*old, *new]) > 3 else 3
-        )
+        scraps = [one for one in new if len(old) == 1 and one.isalpha() and _is_a_scrap(one) and not is_unspaced]
+        is_broken = non_words or scraps or len([*old, *new]) > 3
+        return Edit("spaces", f"{quote(' '.join(old))} spaced as {shown}", 6 if is_broken else 3)
     if len(was) > 2 and now == was * 2:
         return Edit("doubled", f"{quote(was)} doubled", 6)
     if not old and new in (before[-len(new) :], after[: len(new)]):
@@ -115,6 +163,11 @@ def _classify(old: Sequence[str], new: Sequence[str], before: list[str], after: 
     if not old and len(new) == 1 and now.isalpha() and not look_up(now).commonness:
         return Edit("stray", f"{shown} put in", 3)
     return Edit("", "", 0)
+
+
+def _is_a_scrap(word: str) -> bool:
+    """The lexicon knows nearly every pair of letters, as an abbreviation if nothing else."""
+    return len(word) <= 2 and word.islower() and word not in SMALL_WORDS and word not in ("in", "on", "up", "so", "no")
 
 
 def _is_within(part: str, whole: str) -> bool:

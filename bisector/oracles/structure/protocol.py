@@ -7,10 +7,13 @@ import regex
 
 from bisector.judges.artefacts import MARKS
 from bisector.judges.assessment import quote
+from bisector.judges.special_tokens import RESERVED, SPECIAL
 from bisector.oracles.structure.json_text import json_error
 from bisector.oracles.structure.prose import blank, without_quoted_code
 from bisector.oracles.structure.records import Context, Flaw
 from bisector.output.passage import Passage
+
+STRAY_END_TOKENS = 3  # a template may close a turn with one, and the text with another
 
 _TOOL_NAME = regex.compile(r"[\w.:/-]+")
 _TAG = regex.compile(
@@ -19,8 +22,7 @@ _TAG = regex.compile(
 )
 _MARKER = regex.compile(
     r"<[|｜][^<>\s]{1,40}>|<\w{1,40}[|｜]>|<[|｜](?:im_|e[on]|start|chan)\w*[|｜]?|<</?SYS>>"  # chat templates
-    r"|</?(?:s|bos|eos|pad|unk|mask|sep|(?:start|end)_of_\w+|(?:unused|extra_id_|SPECIAL_)\d+)>"
-    r"|\[(?:/?INST|PAD\d*|UNK|CLS|SEP|g?MASK|/?TOOL_\w+|ARGS)\]"
+    rf"|{SPECIAL}|{RESERVED}"
     r"|</?(?:\w+:)?(?:tool_(?:calls?|response)|function_calls?|arg_(?:key|value))>|<(?:function|parameter)=\w+>"
 )
 _STRIKETHROUGH = regex.compile(r"(?<=\w )<s>[^<]{1,80}</s>")  # HTML, and not the tokens of the same names
@@ -97,6 +99,8 @@ def markers(passage: Passage, context: Context) -> Iterator[Flaw]:
         if marker[0] not in context.known:
             reason = f"{quote(marker[0])} is left in the text, and the good build prints no such marker."
             yield Flaw("markers", reason, marker.span(), marker[0])
+    if passage.padding > STRAY_END_TOKENS:
+        yield Flaw("markers", f"The answer runs on with {passage.padding} end tokens.", detail="padding")
     # A script may print every end token, and then the good build shows none only if the token limit cut it short.
     if passage.end_token and context.texts and all(text.rstrip()[-1] in ".!?。" for text in context.texts):
         yield Flaw("markers", f"The text ends in {quote(passage.end_token)}, unlike the good build's.", detail="end")

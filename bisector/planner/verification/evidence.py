@@ -146,7 +146,10 @@ def _still_surprises(records: Records, outage: list[Run]) -> bool:
 
 
 def _bar(streak: list[Run]) -> float:
-    return OUTAGE if sum(run.purpose == "control" for run in streak) >= FAILED_CONTROLS else OUTAGE_WITHOUT_CONTROLS
+    if len(controls := [run for run in streak if run.purpose == "control"]) < FAILED_CONTROLS:
+        return OUTAGE_WITHOUT_CONTROLS
+    # Controls that failed in some other way than the bug does cannot be a flaky bug's bad luck.
+    return OUTAGE if any(run.verdict == "bad" for run in controls) else SUSPICIOUS
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,84 @@
+"""How often whole jobs blame noise for speed or memory, how small a slowdown they find, and two real regressions.
+
+python benchmarks/symptoms.py same [JOBS]          both ends are one program; every second job has a core kept busy
+python benchmarks/symptoms.py slower [JOBS]        30% slower, with no oracle; every second job has a core kept busy
+python benchmarks/symptoms.py slightly [JOBS]      5% slower, with `oracle: speed`; for an idle machine
+python benchmarks/symptoms.py json MODEL           conda-forge's llama.cpp stops giving JSON; MODEL is a GGUF file
+python benchmarks/symptoms.py memory MODEL         conda-forge's llama.cpp needs more memory
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from prebuilt import search
+
+from support.history import planted
+
+COMMITS = 16
+STEPS = 6_000_000  # about a fifth of a second
+# It computes, and does not sleep, so that a busy machine slows it as it would an engine.
+PROGRAM = """awk 'BEGIN { for (i = 0; i < %d; i++) sum += i * i }'
+echo 'The moon pulls on the oceans, and the water gathers in two bulges that move around the planet.'"""
+PLANTED = {"same": (0, "auto", True), "slower": (0.3, "auto", True), "slightly": (0.05, "speed", False)}
+QUESTION = "Why is the sky blue?"
+JSON_MODE = {
+    "messages": [{"role": "user", "content": QUESTION}],
+    "response_format": {"type": "json_object"},
+    "max_tokens": 24,
+    "temperature": 0,
+}
+REAL = {
+    "json": {"prompts": [{"request": JSON_MODE}]},
+    "memory": {"prompts": [{"text": QUESTION, "max_tokens": 8, "temperature": 0}], "oracle": "memory"},
+}
+
+
+@contextmanager
+def busy_core():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
+        try:
+            yield
+        finally:
+            spinner.kill()
+
+
+def one_job(folder, slowdown, oracle, at):
+    before, after = PROGRAM % STEPS, PROGRAM % (STEPS * (1 + slowdown))
+    spec, culprit = planted(folder, before, after, COMMITS, at=at, oracle=oracle)
+    result = search(spec, BISECTOR_HOME=str(folder / "home"), BISECTOR_JUDGE="text")["result"]
+    if not result["culprit"]:
+        return result["outcome"]
+    return "right" if slowdown and result["culprit"]["id"] == culprit else "wrong culprit"
+
+
+def many_jobs(name, jobs):
+    slowdown, oracle, shares_the_machine = PLANTED[name]
+    places, outcomes = random.Random(0), Counter()
+    for number in range(jobs):
+        is_busy, start = shares_the_machine and number % 2, time.monotonic()
+        with tempfile.TemporaryDirectory() as folder, busy_core() if is_busy else nullcontext():
+            outcome = one_job(Path(folder), slowdown, oracle, places.randrange(1, COMMITS))
+        outcomes[outcome] += 1
+        print(f"{number + 1}: {outcome}, {time.monotonic() - start:.0f} s{', busy' if is_busy else ''}", flush=True)
+    print(f"{name}, of {jobs} jobs:", dict(outcomes))
+
+
+def real(name, model):
+    spec = {"conda": "llama.cpp", "recipe": {"kind": "llama.cpp", "args": "-t 1"}, "good": "7700", "bad": "9222"}
+    job = search(spec | REAL[name] | {"models": {"main": {"path": os.path.abspath(model)}}})
+    print(job["result"]["summary"], job["cost"])
+    for row in job["progress"]["observed"]:
+        print(f"  {row['name']}: {row['good']}, {row['bad']}")
+
+
+if __name__ == "__main__":
+    name, argument = [*sys.argv[1:], "200"][:2]
+    real(name, argument) if name in REAL else many_jobs(name, int(argument))
