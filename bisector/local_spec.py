@@ -13,6 +13,7 @@ from bisector.access import addresses_in, parse_address
 from bisector.errors import BadInput
 from bisector.git.command import GitError, git
 from bisector.spec import JobSpec, parse_spec, read_file, space_of
+from bisector.spec.freezes import is_path, read_environment
 from bisector.spec.reading import read_text
 from bisector.spec.values import MAX_SCRIPT, unix_text
 
@@ -39,6 +40,7 @@ def load_spec(source: SpecSource, *, trust: bool = False) -> JobSpec:
     confirm = _nobody_to_ask if is_untrusted(fields) and not trust else None
     if confirm:
         confirm_paths(fields, (), confirm)
+    bring_environments(fields)
     for script in SCRIPTS:
         bring_files(fields, script, folder, confirm)
     return complete(fields)
@@ -64,7 +66,7 @@ def confirm_paths(fields: dict[str, Any], given: Collection[str], confirm: Confi
 
 def _require(confirm: Confirm, field: str, path: str) -> None:
     if not confirm(field, path):
-        name = field.partition(".")[0]
+        name = field.removeprefix("environments.").partition(".")[0]
         flag = "file" if name in SCRIPTS else name.removesuffix("s")
         raise BadInput(
             f"{field}: the spec is untrusted, and names {path!r} on this machine. "
@@ -102,6 +104,23 @@ def anchor_paths(fields: dict[str, Any], folder: Path) -> None:
     anchor(fields.get("source"), "repo", "download")
     for model in fields["models"].values() if isinstance(fields.get("models"), dict) else ():
         anchor(model, "path")
+    anchor(fields.get("environments"), *_environment_paths(fields))
+    if fields.get("revisions"):  # its ends may be two copies of the model
+        anchor(
+            fields, *(end for end in ("good", "bad") if re.search(r"^[.~]|\.(gguf|safetensors)$", str(fields.get(end))))
+        )
+
+
+def bring_environments(fields: dict[str, Any]) -> None:
+    """As text, they reach a service's workers, and stay as they were when the job is run again."""
+    for end in _environment_paths(fields):
+        both = fields["environments"]
+        fields["environments"] = both | {end: read_environment(f"environments.{end}", Path(both[end]))}
+
+
+def _environment_paths(fields: dict[str, Any]) -> list[str]:
+    both = fields["environments"] if isinstance(fields.get("environments"), dict) else {}
+    return [end for end, given in both.items() if isinstance(given, str | os.PathLike) and is_path(os.fspath(given))]
 
 
 def bring_files(fields: dict[str, Any], script: str, folder: Path, confirm: Confirm | None = None) -> None:

@@ -91,7 +91,7 @@ class JobEnvironment:
         self, layout: Layout, slot: Path, gpus: Sequence[str], run_env: Mapping[str, str], private_tmp: bool
     ) -> Workspace:
         """Make `slot` ready for scripts."""
-        job, models, confined = self.job, self._models or [], self._confines(layout)
+        job, models, confined = self.job, [*(self._models or ()), *layout.models], self._confines(layout)
         if confined and job.inherit_env:  # the caller's own GPUs, which a plain script would simply see
             gpus = gpus or self._callers_gpus
         seen_as = slot.with_name("0") if confined else slot

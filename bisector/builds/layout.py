@@ -5,7 +5,9 @@ from dataclasses import InitVar, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from bisector.builds.python.freeze import Freeze
 from bisector.builds.steps import Stage
+from bisector.engines.models import LocalModel
 from bisector.execution.mounts import SandboxPolicy
 from bisector.execution.runner import Runner
 
@@ -23,6 +25,8 @@ class Layout:
     package: InitVar[str | None] = None  # what 0.1.0 called `requirement`
     mounts: tuple[Path, ...] = ()  # host folders that sandboxed scripts may read
     requirement: str | None = None  # for the candidate's Python environment; overrides every other pin on its package
+    models: tuple[LocalModel, ...] = ()  # for the entry of `models` that is searched
+    freeze: Freeze | None = None  # all of that environment; `key` must cover it
     # For a candidate that brings a system of its own. It is given what the sandbox would show, and a scratch path.
     runner: Callable[[SandboxPolicy, Path], Runner] | None = None
     # The variables to set, such as PATH, given the candidate's folder, its path for scripts, and those set so far.

@@ -36,11 +36,11 @@ def make_app() -> typer.Typer:
 
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(_options)
-    local = (run.run, check.check, mark.mark, page.page, draft.draft, init.init, demo.demo, judge.judge, doctor.doctor)
+    local = (run.run, check.check, diagnose.diagnose, mark.mark, page.page, draft.draft, init.init, demo.demo)
     service = (serve.serve, worker.worker, client.submit, client.status, client.logs, client.cancel, action.action)
-    for command in (*local, *service):
-        app.command()(command)
-    app.command(cls=spec_options.TakesACommand)(diagnose.diagnose)
+    for command in (*local, judge.judge, doctor.doctor, *service):
+        takes_a_command = command in (run.run, check.check, diagnose.diagnose, client.submit)
+        app.command(cls=spec_options.TakesACommand if takes_a_command else None)(command)
     app.add_typer(watch.app, name="watch")
     app.add_typer(tokens.app, name="token")
     return app

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -114,10 +114,12 @@ def _list(as_json: bool) -> None:
     page = newest(20)
     if as_json:
         return print(json.dumps(page, indent=2))
-    lines = [
-        f"{job['id']}  {job['outcome'] or job['status']:14}  {job['repo'] or job.get('subject', '')}"
-        for job in page["jobs"]
-    ]
+
+    def state(job: dict[str, Any]) -> str:
+        was_killed = job["status"] == "cancelled" and job.get("error")
+        return str(job["outcome"] or ("stopped" if was_killed else job["status"]))
+
+    lines = [f"{job['id']}  {state(job):14}  {job['repo'] or job.get('subject', '')}" for job in page["jobs"]]
     return _say("\n".join(lines) or "No jobs yet")
 
 

@@ -29,7 +29,10 @@ def show(document: JobDocument, as_json: bool, *, local: bool = False) -> None:
             print(
                 f"{offers.DIAGNOSE}: {f'bisector diagnose --like {document.id}' if local else 'on the page of the job'}"
             )
-    if document.error:
+        print(f"For a page to read or to attach to an issue: bisector page {document.id}")
+    if document.status == "cancelled" and document.error and not (as_json or document.result):
+        print(f"Job {document.id} is stopped: {document.error}")
+    elif document.error:
         print(f"bisector: {document.error}", file=sys.stderr)
     elif not (as_json or document.result):
         print(f"Job {document.id} is {document.status}. {document.progress.doing}".strip())

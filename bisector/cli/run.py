@@ -48,8 +48,11 @@ def run(
 ) -> None:
     """Find the culprit, on this machine.
 
+    The repro may follow `--`, as in: bisector run --good v1 -- python repro.py
+
     Exits 0 when it is found, 1 for another outcome, 2 for bad input and 3 when the job fails.
     """
+    from bisector.cli.habits import with_bisect_under_way
     from bisector.cli.outcome import exit_code
     from bisector.local_spec import complete
 
@@ -60,7 +63,7 @@ def run(
             lambda _, session: _reopen(session, resume, fields, ask), slots, sandbox, as_json, ask
         )
     else:
-        spec = complete(spec_of(like) | fields if like else fields)
+        spec = complete(spec_of(like) | fields if like else with_bisect_under_way(fields))
         document = run_job(spec, slots=slots, sandbox=sandbox, as_json=as_json, ask=ask)
     raise typer.Exit(exit_code(document))
 

@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from bisector.cli.dialogue import choose, has_terminal
+from bisector.cli.habits import with_ends_as_meant
 from bisector.errors import BadInput
-from bisector.local_spec import SCRIPTS, anchor_paths, bring_files, confirm_paths, is_untrusted, name_in_tree
+from bisector.local_spec import (
+    SCRIPTS,
+    anchor_paths,
+    bring_environments,
+    bring_files,
+    confirm_paths,
+    is_untrusted,
+    name_in_tree,
+)
 from bisector.spec import read_fields, read_file
 from bisector.spec.reading import read_text
 
@@ -34,9 +43,13 @@ def gather(spec_file: Path | None, flags: dict[str, Any], *, trust: bool = False
     for name, value in given.items():
         merge = isinstance(value, dict) and isinstance(fields.get(name), dict) and name not in ("oracle", "recipe")
         fields[name] = fields[name] | value if merge else value
+    fields = with_ends_as_meant(fields, flags)
     wary = spec_file is not None and not trust and is_untrusted(fields)
     if wary:
-        confirm_paths(fields, set(_texts(given)), _confirm)
+        confirm_paths(
+            fields, {*_texts(given), *map(os.path.abspath, _texts([flags.get("good"), flags.get("bad")]))}, _confirm
+        )
+    bring_environments(fields)
     for script in SCRIPTS:
         if spec_file and script not in flags:
             bring_files(fields, script, spec_file.parent, _confirm if wary else None)

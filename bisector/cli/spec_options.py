@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,12 +10,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from bisector.errors import BadInput
+
 One, Many, Switch = str | None, list[str] | None, bool | None
 # For each flag, named after its field: its type, the name of its value, and its help.
 FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "repo": (One, "URL|PATH", "The repository. [default: the current one]"),
-    "good": (Many, "REF", "Where it works; may be repeated. Leave it out to walk back."),
-    "bad": (One, "REF", "Where it fails. [default: the default branch]"),
+    "good": (Many, "REF", "Where it works; may be repeated. Leave it out to walk back. Or an environment or a model."),
+    "bad": (One, "REF", "Where it fails, or another environment or model. [default: the default branch]"),
     "setup": (One, "SCRIPT", "Runs before the build; may use the network."),
     "build": (One, "SCRIPT", "Runs once per candidate, in a clean tree."),
     "repro": (One, "SCRIPT", "Runs once per run: a command, or a local script."),
@@ -44,7 +47,8 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "index": (One, "URL", "The package index."),
     "requirement": (Many, "REQUIREMENT", "Installed beside the package."),
     "parameter": (One, "NAME", "Search this integer variable."),
-    "at": (One, "REF", "The checkout for --parameter or --package."),
+    "revisions": (One, "NAME", "Search the history of this model, which is `main` unless --model names it."),
+    "at": (One, "REF", "The checkout, when the candidates are not commits."),
     "matrix": (Many, "NAME=A,B", "Find out which values trigger the bug."),
     "narrow": (Switch, None, "Find the hunks of the culprit that cause it."),
     "fix": (Many, "FILE|REF", "A proposed fix, to try on top of bad."),
@@ -65,7 +69,7 @@ class TakesACommand(TyperCommand):
 
 
 def command_of(context: typer.Context) -> list[str]:
-    return list(context.meta["command"])
+    return list(context.meta.get("command", ()))
 
 
 def with_fields(command: Callable[..., None]) -> Callable[..., None]:
@@ -77,12 +81,18 @@ def with_fields(command: Callable[..., None]) -> Callable[..., None]:
         added.append(inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, option]))
     own = inspect.signature(command, eval_str=False).parameters.values()
     parameters = added + [one.replace(kind=keyword) for one in own if one.name not in ("fields", "spec")]
+    if command_is_repro := all(one.name != "context" for one in own):  # else it reads what follows `--` itself
+        parameters.append(inspect.Parameter("context", keyword, annotation=typer.Context))
 
     @functools.wraps(command)
     def wrapper(spec_file: Path | None, **arguments: Any) -> None:
         from bisector.cli.spec_input import gather
 
         flags = {name: value for name in FLAGS if (value := arguments.pop(name)) not in (None, [])}
+        if command_is_repro and (words := command_of(arguments.pop("context"))):
+            if "repro" in flags:
+                raise BadInput("give the command after -- or with --repro, but not both")
+            flags["repro"] = words[0] if len(words) == 1 else shlex.join(words)
         command(fields=gather(spec_file, flags, trust=arguments.get("sandbox") is False), **arguments)
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -95,8 +105,9 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def validating(fields: dict[str, Any], **arguments: Any) -> None:
+        from bisector.cli.habits import with_bisect_under_way
         from bisector.local_spec import complete
 
-        command(spec=complete(fields), **arguments)
+        command(spec=complete(with_bisect_under_way(fields)), **arguments)
 
     return with_fields(validating)

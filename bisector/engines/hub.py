@@ -4,6 +4,7 @@ import fnmatch
 import re
 from pathlib import Path
 
+from bisector.documents import Culprit
 from bisector.errors import BadInput, Fault
 from bisector.spec import Model
 
@@ -21,25 +22,63 @@ def cache_folder(model: Model) -> Path:
 
 def listing(name: str, model: Model, revision: str | None, admin: bool) -> tuple[str, list[str]]:
     """The commit that `revision` names, and the chosen files in it."""
+    sha, files = _ask(name, model, revision, admin, contents=False)
+    return sha, list(files)
+
+
+def contents(name: str, model: Model, revision: str, admin: bool) -> dict[str, tuple[str, int]]:
+    """For each chosen file: the id of its content, and its size."""
+    return _ask(name, model, revision, admin, contents=True)[1]
+
+
+def commits(model: Model, revision: str, admin: bool) -> list[Culprit]:
+    """Those that lead to a revision which `listing` has found, oldest first."""
+    from huggingface_hub import HfApi
+
+    api = HfApi(token=None if admin else False)
+    try:
+        found = api.list_repo_commits(str(model.hf), revision=revision)
+    except Exception as error:  # as in `_ask`
+        raise Fault(f"could not ask Hugging Face for the history of {model.hf}: {_cause(error)}") from None
+    return [
+        Culprit(
+            id=one.commit_id,
+            title=one.title[:500],
+            author=", ".join(one.authors)[:200],
+            date=one.created_at.isoformat(),
+            url=f"{api.endpoint}/{model.hf}/commit/{one.commit_id}",
+        )
+        for one in reversed(found)
+    ]
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _ask(
+    name: str, model: Model, revision: str | None, admin: bool, *, contents: bool
+) -> tuple[str, dict[str, tuple[str, int]]]:
     from huggingface_hub import HfApi, errors
 
     field = f"models.{name}"
     try:
         # The operator's token may open private models, which are not for every user to read.
-        info = HfApi(token=None if admin else False).model_info(str(model.hf), revision=revision, timeout=HUB_SECONDS)
+        api = HfApi(token=None if admin else False)
+        info = api.model_info(str(model.hf), revision=revision, timeout=HUB_SECONDS, files_metadata=contents)
     except errors.RevisionNotFoundError:
         raise BadInput(f"{field}.revision: {revision!r} is not a revision of {model.hf}") from None
     except Exception as error:  # the hub's client raises its HTTP library's errors, and has changed library twice
         unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
-        if admin and not unknown and (cached := _cached_listing(model, revision)):
-            return cached[0], _choose(field, model, cached[1])
+        if admin and not (unknown or contents) and (cached := _cached_listing(model, revision)):
+            return cached[0], dict.fromkeys(_choose(field, model, cached[1]), ("", 0))
         if unknown or getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
             raise BadInput(f"{field}.hf: {model.hf!r} is not a model on Hugging Face, or it is private") from None
-        cause = str(error).strip().partition("\n")[0]
-        raise Fault(f"could not ask Hugging Face about {model.hf}: {cause}") from None
+        raise Fault(f"could not ask Hugging Face about {model.hf}: {_cause(error)}") from None
     if info.gated and not admin:
         raise BadInput(f"{field}.hf: {model.hf!r} is gated, so only an administrator may use it")
-    return str(info.sha), _choose(field, model, [file.rfilename for file in info.siblings or ()])
+    files = {file.rfilename: (file.blob_id or "", file.size or 0) for file in info.siblings or ()}
+    return str(info.sha), {chosen: files[chosen] for chosen in _choose(field, model, list(files))}
 
 
 def _cached_listing(model: Model, revision: str | None) -> tuple[str, list[str]] | None:

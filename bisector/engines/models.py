@@ -20,6 +20,7 @@ from bisector.execution.processes import Command, execute
 from bisector.execution.settings import RunSettings
 from bisector.spec import JobSpec, Model
 
+WEIGHTS = (".gguf", ".safetensors", ".bin", ".onnx")
 DOWNLOAD = """
 import json, sys, huggingface_hub
 repo, revision, names = json.loads(sys.argv[1])
@@ -52,7 +53,7 @@ def variable_for(name: str) -> str:
 def pin_models(spec: JobSpec, admin: bool) -> dict[str, str]:
     """The commit of each Hugging Face model. The worker's own models are checked, and have no revision."""
     revisions = {}
-    for name, model in spec.models.items():
+    for name, model in _fixed(spec).items():
         if model.hf:
             revisions[name], _ = hub.listing(name, model, model.revision, admin)
         else:
@@ -61,11 +62,16 @@ def pin_models(spec: JobSpec, admin: bool) -> dict[str, str]:
 
 
 def fetch_models(job: Job, settings: RunSettings, home: Path, watch: Watch) -> list[LocalModel]:
-    as_gguf, models = find_recipe(job.spec).gguf_models(job.spec), []
-    for name, model in job.spec.models.items():
+    converted, models = find_recipe(job.spec).gguf_models(job.spec), []
+    for name, model in _fixed(job.spec).items():
         found = [_download(name, model, job, home, watch)] if model.hf else _on_worker(name, model, job.admin, settings)
-        models += [_as_gguf(name, found[0], home, watch), *found[1:]] if name in as_gguf else found
+        models += [as_gguf(name, found[0], home, watch), *found[1:]] if name in converted else found
     return models
+
+
+def _fixed(spec: JobSpec) -> dict[str, Model]:
+    """All but the one that is searched, which each candidate brings along."""
+    return {name: model for name, model in spec.models.items() if name != spec.space.searched_model(spec)}
 
 
 def _on_worker(name: str, model: Model, admin: bool, settings: RunSettings) -> list[LocalModel]:
@@ -99,13 +105,20 @@ def _local(name: str, given: str, allowed: Callable[[Path], bool]) -> LocalModel
 
 def _download(name: str, model: Model, job: Job, home: Path, watch: Watch) -> LocalModel:
     revision = job.revisions.get(name) or hub.listing(name, model, model.revision, job.admin)[0]
+    return model_in(name, *download(name, model, revision, job.admin, home, watch))
+
+
+def download(
+    name: str, model: Model, revision: str, admin: bool, home: Path, watch: Watch, only: Sequence[str] = ()
+) -> tuple[Path, list[str]]:
+    """The folder of one commit, and its files. The hub's cache keeps each content once, whichever commits have it."""
     # Remembering the list of files lets later builds start without asking the hub.
-    listing = home / "models" / digest(model.hf, revision, model.files, job.admin)
+    listing = home / "models" / digest(model.hf, revision, model.files, admin)
     listing.parent.mkdir(parents=True, exist_ok=True)
     with lock(listing, watch):
-        names = json.loads(listing.read_bytes() or "null") or hub.listing(name, model, revision, job.admin)[1]
+        names = json.loads(listing.read_bytes() or "null") or hub.listing(name, model, revision, admin)[1]
         folder = hub.cache_folder(model) / "snapshots" / revision
-        if missing := [file for file in names if not (folder / file).exists()]:
+        if missing := [file for file in only or names if not (folder / file).exists()]:
             env = {
                 "HF_HUB_CACHE": str(hub.cache_folder(model).parent),
                 "TQDM_POSITION": "-1",
@@ -113,8 +126,12 @@ def _download(name: str, model: Model, job: Job, home: Path, watch: Watch) -> Lo
             if failure := _run_python(DOWNLOAD, json.dumps([model.hf, revision, missing]), env, watch):
                 raise Fault(f"could not download the model {model.hf}: {failure}")
         listing.write_text(json.dumps(names))
-    # Engines take a GGUF file by its own path, or by its first shard's, and other models by their folder.
-    weights = [file for file in names if file.endswith((".gguf", ".safetensors", ".bin", ".onnx"))]
+    return folder, list(only or names)
+
+
+def model_in(name: str, folder: Path, names: Sequence[str]) -> LocalModel:
+    """Engines take a GGUF file by its own path, or by its first shard's, and other models by their folder."""
+    weights = [file for file in names if file.endswith(WEIGHTS)]
     single = len({SHARD.sub("", file) for file in weights}) == 1 and (len(names) == 1 or weights[0].endswith(".gguf"))
     path = folder / min(weights) if single else folder
     return LocalModel(variable_for(name), path, [folder, *(_target(folder / file) for file in names)])
@@ -125,7 +142,7 @@ def _target(path: Path) -> Path:
     return Path(os.path.normpath(path.parent / path.readlink())) if path.is_symlink() else path
 
 
-def _as_gguf(name: str, model: LocalModel, home: Path, watch: Watch) -> LocalModel:
+def as_gguf(name: str, model: LocalModel, home: Path, watch: Watch) -> LocalModel:
     """Converted once, by us and not by each candidate, so that all of them load the same file."""
     advice = "convert it with llama.cpp's convert_hf_to_gguf.py, or name a GGUF file"
     if model.path.suffix in (".safetensors", ".pth"):

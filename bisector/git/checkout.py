@@ -142,7 +142,7 @@ def _trust_times(own: Path) -> None:
 
 def _fill_in_lfs(part: Part, folder: Path, own: Path) -> None:
     listed = _git(part, folder, own, "ls-files", "-z", "--", ":(attr:filter=lfs)").split("\0")[:-1]
-    pointers = {name: oid for name in listed if (oid := _lfs_oid(folder / name))}
+    pointers = {name: oid for name in listed if (oid := lfs_oid(folder / name))}
     if not pointers:
         return
     if not shutil.which("git-lfs"):
@@ -154,7 +154,7 @@ def _fill_in_lfs(part: Part, folder: Path, own: Path) -> None:
         shutil.copyfile(content, folder / name)
 
 
-def _lfs_oid(file: Path) -> str | None:
+def lfs_oid(file: Path) -> str | None:
     if file.is_symlink() or not file.is_file() or file.stat().st_size > 1024:
         return None
     text = file.read_bytes()

@@ -88,9 +88,9 @@ def _sentences(
     witness = short(finding.witness or finding.ends.bad)
     end = "bad" if finding.witness in (None, finding.ends.bad) else "good"
     if culprit:
-        role = f"the {noun} that fixed it" if finding.fix else f"the first bad {noun}"
+        role = f"the {noun} that fixed it" if finding.fix else subject.space.role or f"the first bad {noun}"
         title = culprit.title if len(culprit.title) <= TITLE else f"{culprit.title[:TITLE]}…"
-        name = f"{short(culprit.id)} ({title})" if subject.spec.space.ends_are_commits else title
+        name = f"{short(culprit.id)} ({title})" if short(culprit.id) != culprit.id else culprit.title
         return f"{name} is {role}{grounds_of(finding)}", None
     go_on = f": `bisector run --continue {subject.step.job.id}`." if subject.by.local else "."
     match finding.outcome, finding.reason:

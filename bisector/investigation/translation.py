@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from bisector.engines.knobs import SETTING
-from bisector.git import patches
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.set_aside import Drift, SetAside
 from bisector.investigation.step import PlanningStep, RunRequest, purpose_of, targets_of
@@ -87,8 +86,7 @@ class Translation:
 
     def undone_files(self, node: int, undone: Undone) -> frozenset[str]:
         """The files in which the last of `undone` can be taken out of `node`."""
-        before, after = (self.target(Build(node, some)).patch for some in (undone[:-1], undone))
-        return frozenset(piece.path for piece in {*patches.split(before)} ^ {*patches.split(after)})
+        return self.space.differences(*(self.target(Build(node, some)) for some in (undone[:-1], undone)))
 
     def _worth_undoing(self, node: int, undone: Undone) -> frozenset[str]:
         """Where the code can no longer be undone, taking out its entry in the change log proves nothing."""

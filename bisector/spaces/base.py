@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from bisector.documents import Culprit, Ends, Note, Progress
+from bisector.git import patches
 from bisector.planner import Graph
 from bisector.spaces.target import Target
 from bisector.spec.source import Source
@@ -57,6 +58,7 @@ class Survey:
 
 class Space(ABC):
     noun: str  # what a candidate is called
+    role = ""  # what the culprit is said to be, if not "the first bad" of them
     published = False  # candidates are versions that were built from commits, and a search can go on among those
     source: Source | None = None  # the repository of those commits, if the job names it
     fetches_ahead = False  # `upcoming` is worth asking
@@ -87,6 +89,10 @@ class Space(ABC):
     def undo(self, candidate: str, culprits: Sequence[str]) -> Target | None:
         """`candidate` with as much of the changes of `culprits` taken out as can be. None if this space cannot."""
         return None
+
+    def differences(self, one: Target, other: Target) -> frozenset[str]:
+        """The files, or other parts, in which two targets of one candidate differ through `undo`."""
+        return frozenset(piece.path for piece in {*patches.split(one.patch)} ^ {*patches.split(other.patch)})
 
     def changing_only(self, ends: Ends, unread: Mapping[str, Collection[str]]) -> list[str]:
         """The candidates that change only files which are never read, given the unread files of each end."""

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from bisector.documents import DependencyChange
 from bisector.spaces.target import Target
+from bisector.spec.freezes import pins_of
 
 LIST_DEPENDENCIES = "BISECT_LIST_DEPENDENCIES"  # set on a target whose run is the listing, in place of the repro
 # Bash alone, since an image may have nothing else. The worker's own system is the same for every candidate.
@@ -43,6 +44,13 @@ def changed_dependencies(before: str, after: str, besides: str) -> list[Dependen
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name) and canonicalize_name(name) != canonicalize_name(besides)
     ]
+
+
+def python_pins(listing: str) -> dict[str, str]:
+    """The Python packages of a listing, as the lines of a freeze."""
+    return pins_of(
+        "\n".join(f"{one[1]}=={one[2]}" for one in map(ENTRY.fullmatch, listing.splitlines()) if one and one[1])
+    )
 
 
 def _parse(listing: str) -> dict[str, str]:

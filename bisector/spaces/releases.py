@@ -82,6 +82,10 @@ class ReleaseSpace(Space):
         repo = None if self.source else self.index.repository(self._releases()[candidate])
         return Origin(candidate, repo=repo, package=self.package)
 
+    def is_pure(self, candidate: str) -> bool:
+        """Whether it has a wheel with nothing compiled in it."""
+        return self._releases()[candidate]["url"].endswith("-none-any.whl")
+
     def notes(self, culprit: str, before: str) -> list[Note]:
         if self.source:
             return []

@@ -38,6 +38,14 @@ class SpaceDefinition:
         if spec.at and not spec.repo:
             raise SpecError.of("at", f"at: {spec.at!r} needs 'repo'")
 
+    def suited_to(self, fields: Mapping[str, Any]) -> "SpaceDefinition":
+        """This space as it is for these fields, where its traits depend on them."""
+        return self
+
+    def searched_model(self, spec: "JobSpec") -> str | None:
+        """The entry of `models` that each candidate's layout supplies."""
+        return None
+
     def addresses(self, spec: "JobSpec") -> Iterable[tuple[str, str]]:
         """Each field and URL that workers will fetch, so that a submitter's right to name it can be checked."""
         return ()
@@ -72,4 +80,4 @@ def spaces_named(fields: Mapping[str, Any]) -> list[SpaceDefinition]:
 
 def space_of(fields: Mapping[str, Any]) -> SpaceDefinition:
     """The space that a spec chooses. The spec need not be valid."""
-    return next(iter(spaces_named(fields)), installed("spaces")[DEFAULT_SPACE])
+    return next(iter(spaces_named(fields)), installed("spaces")[DEFAULT_SPACE]).suited_to(fields)

@@ -35,6 +35,20 @@ def test_a_body_keeps_its_spelling(api, media, text):
     assert (stored["good"], stored["bad"]) == ("4.10", "1e10345")
 
 
+def test_a_report_is_drafted_and_only_an_administrator_names_local_environments_or_models(api):
+    report = {"report": "0.12.1 is slower than 0.9.6.", "repo": "https://github.com/ollama/ollama"}
+    assert api.admin.post("/drafts", json=report).json()["spec"]["oracle"] == "speed"
+    assert (api.visitor.post("/drafts", json=report).status_code, api.admin.post("/drafts").status_code) == (401, 422)
+    ada = api.holder("ada")
+    for fields in (
+        {"environments": {"good": "/old", "bad": "a==1"}},
+        {"environments": {"good": "a==1", "bad": "a @ file:///new"}},
+        {"revisions": "main", "good": "/old.gguf", "bad": "/new.gguf"},
+    ):
+        assert api.admin.post("/jobs", json=fields | {"repro": "x"}).status_code == 202
+        assert "only an administrator" in ada.post("/jobs", json=fields | {"repro": "x"}).text
+
+
 def test_bad_input_gets_a_sentence_that_names_it(api, spec):
     for change_, said in [
         ({"repor": "x"}, "'repor'; did you mean"),

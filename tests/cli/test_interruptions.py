@@ -47,8 +47,9 @@ def test_a_killed_run_is_ended_by_the_next_process_and_a_live_one_is_not(tmp_pat
         finally:
             process.kill()
         process.wait()
-        end_abandoned(db, settings.home)
+        listed = subprocess.run([*command[:3], "status"], capture_output=True, text=True)
         [job] = rows(db, Job)
+    assert (f"{job.id}  stopped" in listed.stdout, listed.stderr) == (True, "")
     assert job.status == "cancelled"
     assert f"--continue {job.id}" in job.error
     go.touch()

@@ -31,6 +31,9 @@ def test_it_is_listed_shown_and_its_logs_are_read(ran):
     assert culprit[:10] in bisector("status", job, env=env).stdout
     assert SECRET in bisector("logs", job, env=env).stdout
     assert "cannot reach the service" in bisector("status", "otherjob22", env=env).stderr
+    assert f"did you mean {job}?" in bisector("status", job[:3] + job[4:], env=env).stderr
+    assert f"bisector page {job}" in bisector("status", job, env=env).stdout
+    assert "no job 'otherjob22' was run" in bisector("status", "otherjob22", env=env | {"BISECTOR_URL": ""}).stderr
 
 
 def test_it_is_saved_as_one_file_without_its_secrets(ran, tmp_path):

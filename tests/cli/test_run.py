@@ -119,3 +119,15 @@ def test_help_loads_no_heavy_library():
     check = "import sys; from bisector.cli import make_app; make_app(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "sqlalchemy", "pydantic", "fastapi", "celery", "git", "httpx"} & set(loaded)
+
+
+def test_a_command_follows_two_dashes_and_the_ends_come_from_a_git_bisect_under_way(tmp_path):
+    spec, culprit = planted(tmp_path, count=8, at=6)
+    git(spec["repo"], "reset", "--hard")
+    git(spec["repo"], "bisect", "start", "--term-new=broken", "--term-old=fine", spec["bad"], spec["good"])
+    marked = git(spec["repo"], "rev-parse", "HEAD")
+    git(spec["repo"], "bisect", "fine")
+    (tmp_path / "repo/repro.py").write_text("import os, sys; sys.exit(os.system(sys.argv[1]) != 0)")
+    done = bisector("run", "--json", "--", "python", "repro.py", "./engine --json", cwd=spec["repo"])
+    job = json.loads(done.stdout)
+    assert (job["spec"]["good"], job["spec"]["bad"], job["result"]["culprit"]["id"]) == (marked, spec["bad"], culprit)

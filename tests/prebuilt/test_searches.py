@@ -220,6 +220,7 @@ def test_when_the_source_does_not_explain_it_the_dependencies_that_differ_are_sh
     assert (document.result.culprit.id, document.result.culprit.inner) == ("1.1", None)
     assert [(one.name, one.before, one.after) for one in document.result.dependencies] == [("kernel", "1", "2")]
     assert "The build from source of 1.1 works, though 1.1 itself fails" in notes(document)["source_differs"]
+    assert "Of its dependencies, kernel 1 → 2 is the change that breaks it." in document.result.summary
 
 
 def test_conda_takes_the_build_that_suits_the_job(tmp_path):

@@ -20,6 +20,8 @@ def as_a_browser_sends(values):
         {"repo": "r", "recipe": {"kind": "llama.cpp", "backend": "cuda", "args": "-fa"}, "prompts": ["Hi", "Who?"]},
         {"versions": ["1", "2"], "good": "1", "download": ["https://a/{version}"], "source": "r", "repro": "x"},
         {"conda": "a", "good": "1", "source": {"repo": "r", "build": "make"}, "repro": "x"},
+        {"environments": {"good": "a==1\nb==1", "bad": "a==2"}, "repro": "x"},
+        {"revisions": "main", "models": {"main": {"hf": "a/b"}}, "good": "v1", "repro": "x"},
         {"image": "a/b", "good": "1", "bad": "2", "repro": "x"},
         {"repo": "r", "recipe": "other", "prompts": ["two\nlines", {"text": "Hi", "max_tokens": 5}, " space"]},
         {"repo": "r", "repro": "x", "models": {"main": {"hf": "a/b", "revision": "c", "files": ["d/e.gguf"]}}},

@@ -14,12 +14,13 @@ from uv import find_uv_bin
 from bisector.access import Submitter
 from bisector.builds.layout import Layout
 from bisector.builds.python.cutoff import Cutoff
+from bisector.builds.python.freeze import Freeze
 from bisector.builds.python.index_client import Index
 from bisector.builds.python.indexes import IndexSettings
 from bisector.builds.python.sharing import beside
 from bisector.builds.steps import Steps
 from bisector.engines.recipes import Recipe
-from bisector.errors import Fault
+from bisector.errors import Fault, Unbuildable
 from bisector.execution.context import Job
 from bisector.execution.folders import make_inside, write_inside
 from bisector.spec import JobSpec
@@ -62,7 +63,7 @@ class PythonEnvironment:
     def __init__(
         self, job: Job, layout: Layout, recipe: Recipe, index: IndexSettings, steps: Steps, *, clean: bool
     ) -> None:
-        self._clean = clean
+        self._clean, self._freeze = clean, layout.freeze
         self._scripts, self._steps, self._index = _scripts(job.spec, layout), steps, index
         self._inherits = job.inherit_env and not _asked_for(job.spec, layout, recipe)
         self._package = Requirement(layout.requirement) if layout.requirement else None
@@ -93,6 +94,8 @@ class PythonEnvironment:
         with beside(cache, workspace.folder) if workspace.runner.confined else contextlib.nullcontext():
             if self._package:
                 self._install_package(self._package)
+            if self._freeze:
+                self._install_freeze(self._freeze)
             if wanted := [*project, *map(str, self._wanted)]:
                 self._install([*wanted, *([f"--refresh-package={self._package.name}"] if self._package else [])])
 
@@ -109,6 +112,15 @@ class PythonEnvironment:
             if self._steps.attempt("setup", ready_made, quiet=True)[0].exit_code != 0:
                 self._install(["--no-cache", "--no-deps", str(package)])
 
+    def _install_freeze(self, freeze: Freeze) -> None:
+        if freeze.pins:
+            self._install(["--no-deps", *freeze.pins])
+        if freeze.loose:
+            self._install(list(freeze.loose))
+        _, checked = self._steps.attempt("setup", [self._uv, "pip", "check"], quiet=True)
+        if conflict := freeze.conflict(checked):
+            raise Unbuildable(f"error: these packages do not go together. {conflict}")
+
     def _installer(self) -> list[str]:
         return [self._uv, "pip", "install", *([] if self._index.urls else ["--no-index"])]
 
@@ -116,6 +128,8 @@ class PythonEnvironment:
         """Put the searched release back, in case a script installed another."""
         if self._package:
             self._install([str(self._package)])
+        if self._freeze:
+            self._install_freeze(self._freeze)
 
     def notes(self) -> list[str]:
         notes = self._cutoff.notes()
@@ -136,8 +150,8 @@ class PythonEnvironment:
 
     def _install(self, wanted: list[str]) -> None:
         argv = [*self._installer(), *wanted]
-        if self._package:
-            write_inside(self._steps.workspace.folder, "override.txt", str(self._package))
+        if fixed := [str(self._package)] if self._package else self._freeze and self._freeze.pins:
+            write_inside(self._steps.workspace.folder, "override.txt", "\n".join(fixed))
             argv.append("--overrides=../override.txt")
         # Settle the date before anything large is downloaded.
         while self._cutoff.flags() and self._try_again([*argv, "--dry-run"], quiet=True):

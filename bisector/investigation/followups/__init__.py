@@ -6,16 +6,19 @@ from functools import partial
 from bisector.documents import Note, Result
 from bisector.engines.recipes import has_engine_settings
 from bisector.errors import BadInput, Fault
+from bisector.investigation.followups import packages
 from bisector.investigation.followups.base import Addition, FinishedSearch
 from bisector.investigation.followups.fixes import try_fix, untried
 from bisector.investigation.followups.hunks import narrow
 from bisector.investigation.followups.inner import look_inside
 from bisector.investigation.followups.matrix import find_a_workaround, vary_settings
+from bisector.investigation.followups.model import narrow_the_model
 from bisector.investigation.followups.prompts import reduce_prompts, worth_reducing
 from bisector.investigation.followups.source import has_source, list_commits, search_commits
 from bisector.investigation.followups.trace import is_wanted, trace
 from bisector.investigation.step import OutOfBudget
 from bisector.report.outline import culprits
+from bisector.spaces.model_revisions import ModelRevisions
 
 Case = FinishedSearch  # its name in 0.1.0
 
@@ -30,6 +33,7 @@ def follow_up(finished: FinishedSearch, result: Result) -> None:
         addition = step.settled(name, Addition, partial(_attempt, ask, give_up))
         if result.culprit and addition.inner:
             result.culprit.inner = addition.inner
+        result.summary += addition.summary
         result.triggers |= addition.triggers
         result.matrix += addition.matrix
         result.hunks += addition.hunks
@@ -59,6 +63,10 @@ def _questions(
         yield "inner", partial(look_inside, finished), partial(_unfinished, "The search inside the culprit")
         if spec.narrow:
             yield "narrow", partial(narrow, finished), partial(_unfinished, "Narrowing the culprit to its hunks")
+    for name, what, ask in () if spec.diagnose else packages.questions(finished):
+        yield name, ask, partial(_unfinished, what)
+    if finding.culprit and isinstance(space := finished.space, ModelRevisions) and not spec.diagnose:
+        yield "narrow", partial(narrow_the_model, finished, space), partial(_unfinished, "Narrowing the model's change")
     if not finding.failing.bad or finding.outcome in ("not_reproduced", "reversed", "untestable"):
         return  # with no failure in hand, any setting and any patch would seem to cure it
     if worth_reducing(spec):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from statistics import fmean, median
 
@@ -20,7 +21,7 @@ from bisector.documents import (
     Setting,
 )
 from bisector.investigation.grading import RunGrader
-from bisector.investigation.search import Finding
+from bisector.investigation.search import Finding, search
 from bisector.investigation.step import PlanningStep, RunRequest
 from bisector.investigation.subject import Subject
 from bisector.planner import Tally, trial
@@ -40,6 +41,7 @@ LIKELY_WORSE = 0.9  # the chance that a target fails more often than a passing s
 
 
 class Addition(BaseModel):
+    summary: str = ""  # sentences that continue the result's, each after a space
     inner: Culprit | None = None
     triggers: dict[str, list[str]] = {}
     matrix: list[Setting] = []
@@ -80,6 +82,11 @@ class FinishedSearch:
         """The other side of the culprit."""
         finding = self.finding
         return self.space.target(finding.culprit if finding.fix and finding.culprit else finding.parents[0])
+
+    def search(self, name: str, space: Space) -> Finding:
+        """A search for the same symptom. It begins with its two ends, which is the check that they differ in it."""
+        conclude = partial(search, self.step, space, space.ends(), lambda _: self.grader)
+        return self.step.settled(f"source/{name}", Finding, conclude)
 
     def test(
         self,

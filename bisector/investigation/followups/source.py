@@ -1,16 +1,20 @@
 """From the first bad version to the commit: list the commits since the last good version, and search among them."""
 
+from contextlib import suppress
 from functools import partial
+
+from packaging.utils import canonicalize_name
 
 from bisector.documents import CommitsBetween, Ends, Note
 from bisector.errors import BadInput
 from bisector.git import history
 from bisector.investigation.followups.base import Addition, FinishedSearch
-from bisector.investigation.search import Finding, search
-from bisector.investigation.step import RunRequest
+from bisector.investigation.followups.packages import blame_a_dependency
+from bisector.investigation.search import Finding
+from bisector.investigation.step import OutOfBudget, RunRequest
 from bisector.report.wording import counted, percent, short
 from bisector.spaces import Space
-from bisector.spaces.dependencies import changed_dependencies, listing_target
+from bisector.spaces.dependencies import changed_dependencies, listing_target, python_pins
 from bisector.spaces.download import CommitDownloads
 from bisector.spaces.published import Wanted
 from bisector.spaces.revisions import commit_of, source_mirror
@@ -73,7 +77,7 @@ def search_commits(finished: FinishedSearch, between: CommitsBetween) -> Additio
         wanted = Wanted(ends.good[0], ends.bad, source=source)
         space: Space = CommitDownloads(finished.subject, wanted, source.download, "the commits between the versions")
         try:
-            finding = _search(finished, "downloads", space)
+            finding = finished.search("downloads", space)
         except BadInput as error:
             notes.append(
                 Note(code="inner_unresolved", message=f"The builds of single commits were of no use: {error}.")
@@ -89,7 +93,7 @@ def search_commits(finished: FinishedSearch, between: CommitsBetween) -> Additio
         return Addition(notes=notes)
     space = source_commits(finished.subject, source, _ends(finished, before, after), python=finished.space.python)
     finished.step.search = SOURCE_BUILDS
-    finding = _search(finished, "builds", space)
+    finding = finished.search("builds", space)
     if finding.culprit:
         addition = _found(finished, space, finding)
     elif finding.outcome == "untestable":
@@ -108,12 +112,6 @@ def _versions(finished: FinishedSearch) -> tuple[str, str]:
 
 def _ends(finished: FinishedSearch, before: str, after: str) -> Ends:
     return Ends(good=[after], bad=before) if finished.finding.fix else Ends(good=[before], bad=after)
-
-
-def _search(finished: FinishedSearch, name: str, space: Space) -> Finding:
-    """A search begins with its two ends, which is the check that they behave as the two versions do."""
-    conclude = partial(search, finished.step, space, space.ends(), lambda _: finished.grader)
-    return finished.step.settled(f"source/{name}", Finding, conclude)
 
 
 def _found(finished: FinishedSearch, space: Space, finding: Finding) -> Addition:
@@ -157,7 +155,7 @@ def _not_the_source(finished: FinishedSearch, sign: str) -> Addition:
     if waiting := [request for request in requests if not step.runs_of(request.target)]:
         step.order_once(waiting, "Comparing the dependencies of the two versions")
     before, after = (step.capture(step.runs_of(target)[0]).stdout for target in targets)
-    changes = changed_dependencies(before, after, finished.space.origin(newer).package)
+    changes = changed_dependencies(before, after, package := finished.space.origin(newer).package)
     named = [f"{one.name} ({one.before or 'absent'} to {one.after or 'absent'})" for one in changes[:MAX_NAMED]]
     more = f", and {len(changes) - MAX_NAMED:,} more" * (len(changes) > MAX_NAMED)
     detail = (
@@ -166,4 +164,10 @@ def _not_the_source(finished: FinishedSearch, sign: str) -> Addition:
         else "No dependency was seen to differ, so compare how the two were compiled and packaged."
     )
     message = f"{sign}. So the packaging or a dependency is the cause, and no commit is named. {detail}"
-    return Addition(dependencies=changes, notes=[Note(code="source_differs", message=message)])
+    summary = ""
+    if finished.space.python:  # the bad release stays, so that only its dependencies differ
+        good, bad = map(python_pins, (after, before) if finished.finding.fix else (before, after))
+        good |= {name: pin for name, pin in bad.items() if name == canonicalize_name(package)}
+        with suppress(OutOfBudget, BadInput):
+            summary = blame_a_dependency(finished, good, bad) if good != bad else ""
+    return Addition(summary=summary, dependencies=changes, notes=[Note(code="source_differs", message=message)])
