@@ -27,13 +27,12 @@ NOT_FOR_REQUESTS = {"pad_to_tokens", "max_tokens", "temperature", "raw"}
 def nearest(name: str, choices: Iterable[str]) -> str:
     """The end of a sentence that refuses `name`."""
     name, choices = name[:80].lower(), list(choices)
-    # A slip of the keys comes first, then a word that we abbreviate, as `env` is; a faint likeness misleads.
-    close = (
-        difflib.get_close_matches(name, choices, n=1, cutoff=0.75)
-        or sorted((choice for choice in choices if len(choice) > 2 and name.startswith(choice)), key=len, reverse=True)
-        or difflib.get_close_matches(name, choices, n=1, cutoff=0.6)
-    )
-    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(choices)}"
+    # A slip of the keys and a word that we abbreviate, as `env` is, are likely; a faint likeness misleads.
+    shortened = sorted((choice for choice in choices if len(choice) > 2 and name.startswith(choice)), key=len)[-1:]
+    close = [*shortened, *difflib.get_close_matches(name, choices, n=1, cutoff=0.75)]
+    close = close or difflib.get_close_matches(name, choices, n=1, cutoff=0.6)
+    meant = " or ".join(f"'{choice}'" for choice in dict.fromkeys(close))
+    return f"did you mean {meant}?" if close else f"choose from {', '.join(choices)}"
 
 
 class Part(BaseModel):
