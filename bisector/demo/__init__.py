@@ -1,6 +1,6 @@
-"""The demo: a real model, a small engine, and a history with two planted bugs."""
+"""The demo: a real model, two small engines, and histories with planted bugs."""
 
 from bisector.demo.history import make_repository
-from bisector.demo.job import MODEL, demo_spec, download_model, fluent_spec
+from bisector.demo.job import MODEL, demo_spec, download_model, fluent_spec, operator_spec
 
-__all__ = ["MODEL", "demo_spec", "download_model", "fluent_spec", "make_repository"]
+__all__ = ["MODEL", "demo_spec", "download_model", "fluent_spec", "make_repository", "operator_spec"]

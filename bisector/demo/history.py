@@ -1,4 +1,4 @@
-"""Replay `history.txt` over the engine beside it, as a git repository."""
+"""Replay an engine's history over the folder of the same name, as a git repository."""
 
 import os
 import re
@@ -16,14 +16,14 @@ FIRST_DATE = datetime(2025, 1, 6, 9, tzinfo=UTC)
 BETWEEN_COMMITS = timedelta(hours=31)
 
 
-def make_repository(folder: Path, *, fluent: bool = False) -> str:
+def make_repository(folder: Path, *, fluent: bool = False, engine: str = "tinyllm") -> str:
     """Create the repository in `folder`, which must not exist. Returns the commit with the fault asked for."""
-    shutil.copytree(HERE / "tinyllm", folder / "tinyllm", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(HERE / engine, folder / engine, ignore=shutil.ignore_patterns("__pycache__"))
     repository = _Repository(folder)
     repository.git("init", "--initial-branch=main")
-    repository.commit("Run Llama-style models with NumPy")
+    repository.commit("Run Llama-style models")
     planted = ""
-    script = (HERE / "history.txt").read_text(encoding="utf-8")
+    script = (HERE / f"{engine}.txt").read_text(encoding="utf-8")
     for verb, subject, body in re.findall(r"^([a-z]+) (.+)\n((?:.+\n)*)", script, re.MULTILINE):
         repository.apply(verb, subject, body)
         if verb == ("fluent" if fluent else "planted"):
@@ -82,6 +82,6 @@ def _edit(path: Path, diff: str) -> None:
     new = "".join(line[1:] for line in lines if line[0] != "-")
     text = path.read_text(encoding="utf-8") if path.exists() else ""
     if old and text.count(old) != 1:
-        raise ValueError(f"history.txt: {path.name} must hold these lines exactly once:\n{old}")
+        raise ValueError(f"{path.name} must hold these lines exactly once:\n{old}")
     path.parent.mkdir(exist_ok=True)
     path.write_text(text.replace(old, new) if old else text + new, encoding="utf-8")

@@ -52,6 +52,11 @@ def fluent_spec(repository: Path, model: Path) -> JobSpec:
     return _spec(repository, model, good="v0.4.0", bad="v0.5.0", server=start, prompts=prompts)
 
 
+def operator_spec(repository: Path, model: Path) -> JobSpec:
+    repro = f'{PYTHON} -m tinytorch "$BISECT_MODEL_MAIN" "Why is the sky blue?"'
+    return _spec(repository, model, good="v1.0", bad="v1.1", repro=repro, trace=True)
+
+
 def _spec(repository: Path, model: Path, **fields: object) -> JobSpec:
     return parse_spec(
         {

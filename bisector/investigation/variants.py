@@ -65,11 +65,13 @@ class Variants:
         return changed_arguments(recipe.args if recipe else "", self.knobs, change)
 
     def spelled(self, change: Change) -> str:
-        return " ".join(knob.spelled(change[knob.key]) for knob in self.knobs if knob.key in change)
+        return ", ".join(knob.spelled(change[knob.key]) for knob in self.knobs if knob.key in change)
 
     def name(self, change: Change) -> str:
         """Short, and another for each setting."""
         if len(change := self._real(change)) > MOST_SPELLED:
+            if change == next(self.cautious()):
+                return "the most cautious setting"
             return f"{len(change)} changes ({digest(self.spelled(change))[:4]})"
         return self.spelled(change) or "the settings as given"
 

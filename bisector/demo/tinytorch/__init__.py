@@ -1,0 +1,1 @@
+"""A Llama-style model in torch."""
