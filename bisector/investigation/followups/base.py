@@ -36,7 +36,7 @@ CLEAN = Tally(good=30)
 # A cure may only make the bug rarer, and people merge on this verdict. So it gets two minutes of runs, within these
 # limits, which at 95% rule out one failure in six and one in ten.
 CURE_SECONDS, FEWEST_FOR_A_CURE, MOST_FOR_A_CURE = 120, 17, 29
-ROUNDS_BESIDE_GOOD = 5  # for a measurement
+ROUNDS_BESIDE_GOOD = 5  # for a measurement that drifts
 LIKELY_WORSE = 0.9  # the chance that a target fails more often than a passing side that fails too
 
 
@@ -129,8 +129,9 @@ class FinishedSearch:
             return self.grader.obstacle(self.step.runs_of(target)[-1])
         if (measured := self._beside_good(target)) and not tally.bad:
             good, tried = map(median, measured)
+            turns = ", in alternating runs" if self.grader.drifts else ""
             level = "That is the good level" if self._is_level(*measured) else "Part is left"
-            return f"it measures {tried:.4g} where the good end measures {good:.4g}, in alternating runs. {level}"
+            return f"it measures {tried:.4g} where the good end measures {good:.4g}{turns}. {level}"
         counts = f"failures: {failures(tally.bad, tally.runs)}"
         if not tally.bad:
             return f"{counts}, where the bug showed in {usual.bad} of {usual.runs}"
@@ -144,16 +145,18 @@ class FinishedSearch:
     def _is_back_at_the_good_level(self, target: Target, label: str, doing: str) -> bool:
         """A run passes on the good side of the threshold, where up to half of the gap may still be left."""
         good = self.space.target(self.finding.ends.good[0])
-        rounds = self.step.fact(f"rounds/{target.key}", lambda: len(self.step.runs), derived=True)
-        if sum(run.number > rounds for run in self.step.runs_of(target)) < ROUNDS_BESIDE_GOOD:
-            seeds = zip(*(self.grader.order(one, ROUNDS_BESIDE_GOOD).seeds for one in (good, target)), strict=True)
-            self.step.order_once([RunRequest(target, label, list(chain(*seeds)), beside=[good])], doing)
+        if self.grader.drifts:
+            rounds = self.step.fact(f"rounds/{target.key}", lambda: len(self.step.runs), derived=True)
+            if sum(run.number > rounds for run in self.step.runs_of(target)) < ROUNDS_BESIDE_GOOD:
+                seeds = zip(*(self.grader.order(one, ROUNDS_BESIDE_GOOD).seeds for one in (good, target)), strict=True)
+                self.step.order_once([RunRequest(target, label, list(chain(*seeds)), beside=[good])], doing)
         measured = self._beside_good(target)
         return bool(measured and self._is_level(*measured))
 
     def _beside_good(self, target: Target) -> tuple[list[float], list[float]] | None:
-        """What the good end and `target` measured when they were run in turn, if they were."""
-        if not self.grader.measures or (start := self.step.recall(f"rounds/{target.key}")) is None:
+        """What the good end and `target` measured. Of a measurement that drifts, only when they were run in turn."""
+        start = self.step.recall(f"rounds/{target.key}") if self.grader.drifts else 0
+        if not self.grader.measures or start is None:
             return None
         end = self.step.runs_of(target)[-1].number
         good, tried = (self._values(one, start, end) for one in (self.space.target(self.finding.ends.good[0]), target))
