@@ -35,7 +35,8 @@ def test_foreign_text_is_only_ever_code_in_markdown(document):
 def test_the_answer_takes_five_lines_and_gives_the_title_once(document):
     lead, _, folded = markdown(document, pulls={document.result.culprit.id: 4}).partition("<details>")
     assert len(list(filter(None, lead.splitlines()))) <= 5
-    assert (lead.count("@octocat"), lead.count("RuntimeError: @octocat")) == (2, 1)  # the title, and the symptom
+    title, symptom = lead.split("It fails, with")  # the error quotes the same words
+    assert (title.count("@octocat"), symptom.count("@octocat")) == (1, 1)
     assert all(part in lead for part in (document.result.culprit.id[:10], "% confidence", "pull request #4"))
     assert "RuntimeError" in folded
 

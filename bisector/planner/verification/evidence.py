@@ -130,26 +130,27 @@ def _outages(runs: Sequence[Run]) -> list[list[Run]]:
         records.failures.subtract(run.build for run in streak)
     for streak in streaks:
         records.failures.update(run.build for run in streak)
-        if records.surprise(streak) >= _bar(streak):
+        if records.surprise(streak) >= _bar(streak, ran):
             outages.append(streak)
             records.failures.subtract(run.build for run in streak)
-    return [outage for outage in outages if _still_surprises(records, outage)]
+    return [outage for outage in outages if _still_surprises(records, outage, ran)]
 
 
-def _still_surprises(records: Records, outage: list[Run]) -> bool:
+def _still_surprises(records: Records, outage: list[Run], runs: Sequence[Run]) -> bool:
     """Whether it stands out from the ordinary streaks after it too. `records` leave out every outage."""
     builds = [run.build for run in outage]
     records.failures.update(builds)
     surprise = records.surprise(outage)
     records.failures.subtract(builds)
-    return surprise >= _bar(outage)
+    return surprise >= _bar(outage, runs)
 
 
-def _bar(streak: list[Run]) -> float:
+def _bar(streak: list[Run], runs: Sequence[Run]) -> float:
     if len(controls := [run for run in streak if run.purpose == "control"]) < FAILED_CONTROLS:
         return OUTAGE_WITHOUT_CONTROLS
-    # Controls that failed in some other way than the bug does cannot be a flaky bug's bad luck.
-    return OUTAGE if any(run.verdict == "bad" for run in controls) else SUSPICIOUS
+    # Controls that failed unlike the bug, and then passed again, cannot be a flaky bug's bad luck.
+    is_over = any(run.number > streak[-1].number and run.worker == streak[-1].worker for run in runs)
+    return SUSPICIOUS if is_over and all(run.verdict == "skipped" for run in controls) else OUTAGE
 
 
 @lru_cache(maxsize=4096)
