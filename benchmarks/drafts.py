@@ -13,7 +13,10 @@ from pathlib import Path
 
 import yaml
 
+from bisector.builds import check_spec
 from bisector.drafts import draft
+from bisector.errors import BadInput
+from bisector.spec import parse_spec
 
 
 def plain(version: str) -> str:
@@ -31,6 +34,11 @@ for report in yaml.load(Path(sys.argv[1]).read_text(), yaml.BaseLoader):
         elif drafted or labels:
             counts[f"{end}: {'wrong' if drafted else 'asked for'}"] += 1
             print(f"{report['url']}: {end} is {drafted!r}, not one of {sorted(labels)}")
+    try:
+        check_spec(parse_spec(spec))
+        counts["accepted"] += 1
+    except BadInput as error:
+        print(f"{report['url']}: refused, as {error}")
     counts["reports"] += 1
 for name, count in sorted(counts.items()):
     print(f"{name}: {count}")

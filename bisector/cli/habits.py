@@ -18,7 +18,7 @@ LISTS = (".txt", ".lock", ".toml", ".freeze")
 def with_ends_as_meant(fields: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     """Two models or two environments, if both flags name such things."""
     goods, bad = flags.get("good", []), flags.get("bad")
-    is_open = space_of(fields | {"source": None, "revisions": None}).ends_are_commits  # these go with such ends too
+    is_open = space_of(fields | dict.fromkeys(("source", "revisions", "environments"))).ends_are_commits
     if not (len(goods) == 1 and bad and is_open):
         return fields
     ends = {"good": Path(goods[0]).expanduser(), "bad": Path(bad).expanduser()}
