@@ -9,6 +9,7 @@ Status = Literal["queued", "running", "finished", "failed", "cancelled"]
 Outcome = Literal["found", "range", "not_reproduced", "already_bad", "reversed", "untestable", "inconclusive"]
 Verdict = Literal["good", "bad", "untestable"]
 ACTIVE = ("queued", "running")
+PASSING = ("not_reproduced", "reversed")  # the outcomes in which `bad` works
 
 
 class Culprit(BaseModel):
@@ -320,12 +321,17 @@ class JobDocument(BaseModel):
     provisional: Provisional | None = Field(
         None, description="The first likely answer. It is kept when the job ends, and replaced if it is refuted"
     )
+    watch: str | None = Field(None, description="The id of the watch that made this job as a check")
     cost: Cost
     progress: Progress
     activity: list[Activity] = []
     created_at: datetime
     ended_at: datetime | None
     version: int = Field(description="Grows with every change but those to `activity`")
+
+    @property
+    def is_passed_check(self) -> bool:
+        return bool(self.watch and self.result and self.result.outcome in PASSING)
 
 
 class RunDocument(BaseModel):

@@ -8,7 +8,7 @@ from bisector.api.github.defaults import PATH, Defaults
 from bisector.api.github.events import Repository
 from bisector.api.github.job_requests import principal
 from bisector.api.watches import manage
-from bisector.api.watches.manage import WatchRequest
+from bisector.api.watches.requests import WatchChange, WatchRequest, check_request
 from bisector.errors import BadInput
 from bisector.store.database import Database
 from bisector.store.watches import Watch
@@ -20,7 +20,7 @@ def declared(defaults: Defaults, repository: Repository) -> dict[str, WatchReque
     for name in defaults.watches:
         try:
             check_repo("repo", repository.clone_url, by.submitter)
-            requests[name] = manage.check_request(defaults.watch_fields(name, repository), by)
+            requests[name] = check_request(defaults.watch_fields(name, repository) | {"name": name}, by)
         except BadInput as error:
             raise BadInput(f"{PATH}: watches.{name}: {error}") from None
     return requests
@@ -34,11 +34,7 @@ def apply(db: Database, session: Session, repo: str, requests: dict[str, WatchRe
         if name not in requests:
             manage.remove(db, session, watch)
     for name, request in requests.items():
-        if name not in watches:
-            manage.create(db, session, request, by, name)
-            continue
-        watch, now = watches[name], db.clock(session)
-        if watch.spec != request.spec:  # what the old repro showed says nothing of the new one
-            manage.stop(db, session, watch, "it was changed")
-            watch.spec, watch.state, watch.error = request.spec, {}, None
-        watch.every, watch.due = request.every, now if watch.due is None else min(watch.due, now + request.every)
+        if name in watches:
+            manage.apply_change(db, session, watches[name], WatchChange(spec=request.spec, every=request.every))
+        else:
+            manage.create(db, session, request, by)

@@ -1,82 +1,102 @@
 """What people do to watches, and who may do it."""
 
-import re
 import secrets
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from bisector.access import without_credentials
 from bisector.api import submission
-from bisector.api.auth import Authenticator, Principal, require_submitter, unreadable
+from bisector.api.auth import Principal, require_submitter, unreadable
 from bisector.api.errors import Forbidden, TooMany
 from bisector.api.settings import ServiceSettings
-from bisector.oracles import metric
-from bisector.spec import SpecError
-from bisector.spec.parts import Part
-from bisector.spec.values import MAX_SECONDS, Word
+from bisector.api.watches.requests import WatchChange, WatchRequest
+from bisector.api.watches.state import WatchState
+from bisector.spec import SpecError, space_of
 from bisector.store import jobs
 from bisector.store.database import Database
 from bisector.store.tables import Job
-from bisector.store.tokens import Role
 from bisector.store.watches import Check, Watch
 
-GITHUB_OWNER = "github:"  # followed by OWNER/REPO, for a watch that the repository declares; no token has such a name
 
-
-class WatchRequest(Part):
-    spec: dict[str, Any] = Field(
-        description="A job's spec. Its `bad` is the branch to follow; unset, the newest version"
-    )
-    every: Annotated[float, Field(ge=1, le=MAX_SECONDS)] = Field(86_400, description="Seconds between checks")
-    issues: Word | None = Field(None, description="OWNER/REPO on GitHub, in which to open an issue at the first break")
-
-
-def check_request(fields: Any, by: Principal) -> WatchRequest:
-    """The request with its spec in stored form. It looks up host names, so call it outside a transaction."""
-    try:
-        request = WatchRequest.model_validate(fields)
-    except ValidationError as error:
-        raise SpecError.from_validation(error) from None
-    spec = submission.check(request.spec, by)
-    if not spec.space.chronological:
-        raise SpecError.of(spec.space.name, f"a watch follows new versions, and a '{spec.space.name}' search has none")
-    if spec.oracle.kind == "metric" and not metric.Options.of(spec.oracle).better:
-        remedy = "add 'better: higher' or 'better: lower'"
-        raise SpecError.of("oracle", f"oracle: a watch cannot tell an improvement from a break by itself; {remedy}")
-    if request.issues and spec.issue:
-        raise SpecError.of("issues", "give 'issues' to have an issue opened, or the spec's 'issue', but not both")
-    if request.issues and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", request.issues, re.ASCII):
-        raise SpecError.of("issues", f"issues: {request.issues!r} is not OWNER/REPO")
-    if request.issues and not by.may_report_to(request.issues):
-        raise Forbidden(f"issues: the token {by.name!r} may not report to issues of {request.issues!r}")
-    from bisector.api.github.settings import BotSettings  # the bot imports this module
-
-    if (request.issues or spec.issue) and not BotSettings.load().has_credentials:
-        raise SpecError.of("issues", "this service has no GitHub credentials, so a watch cannot report to an issue")
-    return request.model_copy(update={"spec": spec.fields()})
-
-
-def create(db: Database, session: Session, request: WatchRequest, by: Principal, name: str | None = None) -> Watch:
+def create(db: Database, session: Session, request: WatchRequest, by: Principal) -> Watch:
     """Its first check is due at once."""
     db.take_turns(session, by.name)
     limit = ServiceSettings.load().max_watches
     if session.execute(select(func.count()).where(Watch.owner == by.name)).scalar_one() >= limit:
         raise TooMany(f"{by.name!r} has reached the limit of {limit:,} watches; remove one", 60)
-    given = request.spec.get("issue")
-    repo, issue = submission.parse_issue(given) if given else (request.issues, None)
+    _check_name(session, by.name, request.name, None)
     now, watch_id = db.clock(session), "".join(secrets.choice(jobs.ID_LETTERS) for _ in range(10))
-    watch = Watch(id=watch_id, owner=by.name, name=name, spec=request.spec, every=request.every, created_at=now)
-    watch.due, watch.issue_repo, watch.issue = now, repo and repo.lower(), issue
+    watch = Watch(id=watch_id, owner=by.name, name=request.name, spec=request.spec, every=request.every, created_at=now)
+    watch.due = now
+    _report_to(watch, request.issues)
     session.add(watch)
     session.flush()
     return watch
 
 
+def apply_change(db: Database, session: Session, watch: Watch, change: WatchChange) -> None:
+    """Its checks stay, and so does its last good version unless it now follows something else."""
+    owner, name = change.owner or watch.owner, watch.name if change.name is None else change.name or None
+    db.take_turns(session, owner)
+    _check_name(session, owner, name, watch.id)
+    now, was, resumed = db.clock(session), watch.spec, watch.paused and change.paused is False
+    watch.owner, watch.name, watch.every = owner, name, change.every or watch.every
+    watch.paused = watch.paused if change.paused is None else change.paused
+    if change.spec is not None and change.spec != was:
+        stop(db, session, watch, "it was changed")
+        for check in session.scalars(select(Check).filter_by(watch_id=watch.id, verdict="pending")):
+            check.verdict = "unknown"  # whatever its job found was about the old spec
+        watch.spec = change.spec
+        state = WatchState(**watch.state).after_an_edit() if _subject(was) == _subject(change.spec) else WatchState()
+        watch.state = state.model_dump()
+        if was.get("issue") != change.spec.get("issue"):
+            _report_to(watch, None)
+    if change.spec is not None and (watch.due is None or watch.error):  # its owner has just been found to exist
+        watch.due, watch.error = now, None
+    elif watch.due is not None:
+        watch.due = now if resumed or change.owner else min(watch.due, now + watch.every)
+
+
+def _subject(spec: dict[str, Any]) -> object:
+    """What its candidates are."""
+    space = space_of(spec)
+    return space.name, space.searched(spec), without_credentials(spec.get("repo") or ""), spec.get("good")
+
+
+def _check_name(session: Session, owner: str, name: str | None, watch_id: str | None) -> None:
+    if name and session.scalar(select(Watch.id).filter_by(owner=owner, name=name)) not in (None, watch_id):
+        raise SpecError.of("name", f"name: {owner!r} already has a watch named {name!r}")
+
+
+def _report_to(watch: Watch, issues: str | None) -> None:
+    repo, watch.issue = submission.parse_issue(given) if (given := watch.spec.get("issue")) else (issues, None)
+    watch.issue_repo = repo and repo.lower()
+
+
+def acceptable(session: Session, watch: Watch) -> Check | None:
+    """The latest check, if what it found may be intended: a worse measurement or other output, but never a failure."""
+    state = WatchState(**watch.state)
+    check = session.scalar(select(Check).filter_by(watch_id=watch.id).order_by(Check.id.desc()).limit(1))
+    if not (check and state.failing and check.verdict == "bad" and check.candidate == state.checked):
+        return None
+    result = session.get_one(Job, check.job_id).result or {}
+    return check if result.get("curve") or result.get("oracle") == "same-output" else None
+
+
+def accept(session: Session, watch: Watch) -> None:
+    if not (check := acceptable(session, watch)):
+        raise jobs.Conflict(f"the latest check of watch {watch.id} found no slowdown or other change to accept")
+    state = WatchState(accepted=True, figures=check.figures).passed(check.candidate)
+    watch.state, check.accepted = state.model_dump(), True
+
+
 def check_now(db: Database, session: Session, watch: Watch) -> None:
     if watch.due is None:
-        raise jobs.Conflict(f"watch {watch.id} has stopped ({watch.error}); remove it and make another")
+        raise jobs.Conflict(f"watch {watch.id} has stopped ({watch.error}); an administrator can give it another owner")
+    if watch.paused:
+        raise jobs.Conflict(f"watch {watch.id} is paused; resume it first")
     watch.due, watch.forced = db.clock(session), True
 
 
@@ -90,14 +110,6 @@ def remove(db: Database, session: Session, watch: Watch) -> None:
     """Its jobs stay."""
     stop(db, session, watch, "it was removed")
     session.delete(watch)
-
-
-def owner_named(authenticator: Authenticator, name: str) -> Principal | None:
-    """A watch's owner with the rights that it has now, or None if its token is gone."""
-    if repo := name.startswith(GITHUB_OWNER) and name.removeprefix(GITHUB_OWNER):
-        return Principal(name, Role.SUBMITTER, (repo,))
-    token = authenticator.named(name)
-    return Principal(name, Role(token.role), tuple(token.issues)) if token else None
 
 
 def may_change(who: Principal, watch: Watch) -> bool:

@@ -11,19 +11,21 @@ from sqlalchemy.orm import Session
 from bisector.api import submission
 from bisector.api.auth import Principal
 from bisector.api.watches import manage
+from bisector.api.watches.figures import METRIC, figures_of, has_crept
 from bisector.api.watches.mends import with_mends
 from bisector.api.watches.newest import current_ends
-from bisector.api.watches.state import Event, WatchState, after_check, can_start_over
+from bisector.api.watches.state import Event, WatchState, after_check, can_start_over, creeps
 from bisector.documents import ACTIVE, Ends, Note, Result
 from bisector.errors import BisectorError
 from bisector.oracles import oracle_kind
 from bisector.report.wording import short
 from bisector.settings import Settings
 from bisector.spec import JobSpec, parse_spec
+from bisector.store import journal
 from bisector.store.clock import Now
 from bisector.store.database import Database
 from bisector.store.secrets import scrub
-from bisector.store.tables import Job, Token
+from bisector.store.tables import Job, Run, Token
 from bisector.store.watches import Check, Watch
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ LOOK_UP_SECONDS = 600
 LOOK_UPS_AT_ONCE = 4
 REPORTING = ("callback", "issue")  # a check's job has neither, since only a change is reported
 REVOKED = "its owner's token was revoked"
+MEASURED_RUNS = 12  # the latest of a tip
 
 
 class Scheduler:
@@ -66,7 +69,7 @@ class Scheduler:
                 return None
             forced, watch.forced = watch.forced, False
             watch.due = held_until = db.clock(session) + LOOK_UP_SECONDS
-        by, spec, error = self._principal(watch.owner), None, None
+        by, spec, error, asked = self._principal(watch.owner), None, None, (watch.spec, watch.owner)
         try:
             if by:  # the owner's rights and the service's rules may have changed since the watch was made
                 checked = submission.check(watch.spec, by)
@@ -76,8 +79,9 @@ class Scheduler:
             error = str(problem)
         with db.write() as session:
             watch = session.get(Watch, watch_id, with_for_update=True)
-            if watch is None or watch.due is None:
-                return None
+            if watch is None or watch.due is None or watch.paused or (watch.spec, watch.owner) != asked:
+                return None  # whoever changed it has set its next look
+            watch.looked_at = db.clock(session)
             if by is None:
                 return manage.stop(db, session, watch, REVOKED)
             if watch.due == held_until:  # else someone asked for another look meanwhile
@@ -95,10 +99,9 @@ class Scheduler:
         if tip == state.checked and (has_answer or not forced):
             return
         good = [one for one in state.good(ends.good) if one != tip] or [one for one in ends.good if one != tip]
-        if not good and oracle_kind(spec.oracle).needs_good:  # the tip is itself the version to compare with
-            watch.state = WatchState(baseline=tip, checked=tip).model_dump()
-            return
         fields: dict[str, Any] = {name: value for name, value in spec.fields().items() if name not in REPORTING}
+        if not good and oracle_kind(spec.oracle).needs_good:  # with nothing to compare it with, it must at least run
+            fields["oracle"] = "exit-code"
         fields |= {"good": good[0] if len(good) == 1 else good or None, "bad": tip}
         fields["min_failure_rate"] = state.min_failure_rate(spec.min_failure_rate)
         job = submission.queue(self._db, session, parse_spec(fields), by)
@@ -114,15 +117,15 @@ class Scheduler:
         state, check.verdict, event = after_check(before, check.candidate, result)
         if result is None and job.refused and can_start_over(before):  # a forced push has removed the last good one
             state = state.model_copy(update={"start_over": True})
+        if result:
+            state = _measure(session, watch, check, state)
         watch.state = state.model_dump()
         if watch.due is not None:
             watch.error = job.error if result is None else None
-            if state.start_over and not before.start_over:
+            if (state.start_over and not before.start_over) or (state.from_baseline and not before.from_baseline):
                 watch.due = self._db.clock(session)
-        if result:
-            check.value = next((point.value for point in result.curve if point.id == check.candidate), None)
         if result and event:
-            self._report(session, watch, check, job, result, _note(watch, before, check, event))
+            self._report(session, watch, check, job, result, _note(watch, before, check, event, result))
             check.event = event
 
     def _report(self, session: Session, watch: Watch, check: Check, job: Job, result: Result, note: Note) -> None:
@@ -134,11 +137,28 @@ class Scheduler:
         check.unreported = watch.issue_repo is not None
 
 
-def _note(watch: Watch, before: WatchState, check: Check, event: Event) -> Note:
+def _measure(session: Session, watch: Watch, check: Check, state: WatchState) -> WatchState:
+    oracle = parse_spec(watch.spec).oracle
+    own = select(Run.number).filter_by(job_id=check.job_id, candidate=check.candidate, search="main")
+    numbers = session.scalars(own.order_by(Run.number.desc()).limit(MEASURED_RUNS)).all()
+    figures = figures_of([journal.capture(session, check.job_id, number) for number in numbers], oracle)
+    check.figures, check.value = figures, figures.get(METRIC)
+    if check.verdict != "good":
+        return state
+    if oracle.kind == "metric" and check.value is None:
+        check.verdict = "unknown"
+        return WatchState(checked=check.candidate, unanswered="the metric's pattern finds no number in the output")
+    return state.measured(figures, crept=has_crept(state.figures, figures, oracle))
+
+
+def _note(watch: Watch, before: WatchState, check: Check, event: Event, result: Result) -> Note:
     tip = short(check.candidate)
     if event == "fixed":
         bug = f"the failure that began at {short(before.culprit)}" if before.culprit else "the failure"
         return Note(code="watch_fixed", message=f"Watch {watch.id}: {bug} is gone at {tip}.")
+    if not before.failing and (creeps(result) or before.from_baseline):
+        since = f" than {short(before.baseline)}" if before.from_baseline and before.baseline else ""
+        return Note(code="watch_broken", message=f"Watch {watch.id}: little by little, {tip} has become worse{since}.")
     passed = f" It last passed at {short(before.last_good)}." if before.last_good else ""
     if before.failing:
         return Note(
@@ -153,4 +173,4 @@ def _has_pending_check() -> Any:
 
 
 def _due() -> Select[Watch]:
-    return select(Watch).where(Watch.due <= Now(), ~_has_pending_check()).order_by(Watch.due)
+    return select(Watch).where(Watch.due <= Now(), ~Watch.paused, ~_has_pending_check()).order_by(Watch.due)

@@ -1,11 +1,11 @@
 """What a watch believes about its branch, and how the result of a check changes that. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from bisector.documents import Result
+from bisector.documents import PASSING, Result
 
 # A check passes once it has shown that the tip fails less often than this, which takes nine clean runs. A repro that
 # fails now and then for no reason stays far below it.
@@ -27,14 +27,37 @@ class WatchState(BaseModel, frozen=True):
     # The last good version failed too, or cannot be tested any more, so the next check starts as the first one did.
     start_over: bool = False
     unanswered: str | None = None  # why the latest check gave no verdict on its tip
-    baseline: str | None = None  # a tip that there was nothing to compare with, and which has therefore never run
+    # The first version that passed, or the last that a person accepted. Small slowdowns add up from there.
+    baseline: str | None = None
+    figures: dict[str, float] = {}  # as they were when a tip was last known to be no worse than that
+    accepted: bool = False  # so no search may begin before the baseline
+    from_baseline: bool = False  # the figures have crept, so checks compare with it and not with the last good one
 
     def good(self, given: Sequence[str]) -> list[str]:
         """Where the next check's search starts. `given` is the spec's own `good`; with none, it walks back."""
+        if self.baseline and (self.from_baseline or (self.start_over and self.accepted)):
+            return [self.baseline]
         if self.start_over:
             return list(given)
-        latest = self.last_good or self.baseline
-        return self.before_culprit or ([latest] if latest else list(given))
+        return self.before_culprit or ([self.last_good] if self.last_good else list(given))
+
+    def passed(self, tip: str) -> "WatchState":
+        figures = {} if self.from_baseline else self.figures  # the machine has changed, and not the code
+        return WatchState(
+            last_good=tip, checked=tip, baseline=self.baseline or tip, figures=figures, accepted=self.accepted
+        )
+
+    def after_an_edit(self) -> "WatchState":
+        """The tip must be tested again, and the old figures may be of other work."""
+        kept = self.baseline if self.accepted else None
+        fresh = {"checked": None, "unanswered": None, "start_over": False, "from_baseline": False}
+        return self.model_copy(update=fresh | {"baseline": kept, "figures": {}})
+
+    def measured(self, figures: Mapping[str, float], *, crept: bool) -> "WatchState":
+        """After a check that passed."""
+        if crept and self.baseline != self.last_good:
+            return self.model_copy(update={"from_baseline": True, "checked": None})
+        return self.model_copy(update={"figures": dict(figures) | self.figures})
 
     @property
     def blamed(self) -> list[str]:
@@ -56,11 +79,15 @@ def after_check(state: WatchState, tip: str, result: Result | None) -> Change:
     """`result` is None if the job failed or was cancelled. The tip is then tested again at the next interval."""
     if result is None:
         return Change(state.model_copy(update={"unanswered": "its job failed or was cancelled"}), "unknown")
-    if result.outcome in ("not_reproduced", "reversed"):
-        return Change(WatchState(last_good=tip, checked=tip), "good", "fixed" if state.failing else None)
+    if result.outcome in PASSING:
+        return Change(state.passed(tip), "good", "fixed" if state.failing else None)
     settled = state.model_copy(update={"checked": tip, "start_over": False, "unanswered": None})
-    if result.outcome in ("found", "range") and result.change == "regression":
-        return _blame(settled, result)
+    if creeps(result) or (result.outcome in ("found", "range") and result.change == "regression"):
+        return _blame(
+            settled.model_copy(update={"last_good": state.baseline}) if state.from_baseline else settled, result
+        )
+    if state.from_baseline and not state.failing:  # the tip has passed, and the baseline is of no more use
+        return Change(WatchState().passed(state.last_good or tip), "unknown")
     unanswered = {"unanswered": result.summary or result.outcome}
     if result.outcome != "inconclusive" and can_start_over(state):
         return Change(state.model_copy(update={"start_over": True, **unanswered}), "unknown")
@@ -70,12 +97,17 @@ def after_check(state: WatchState, tip: str, result: Result | None) -> Change:
     return Change(blameless, "bad", None if state.failing else "broken")
 
 
+def creeps(result: Result) -> bool:
+    """The tip is worse, though by no one change."""
+    return any(note.code == "creep" for note in result.notes)
+
+
 def _blame(state: WatchState, result: Result) -> Change:
     """Only what this check names is named. An earlier culprit may have been fixed while another break hid that."""
     culprit, further = result.culprit.id if result.culprit else None, [one.id for one in result.further]
     is_news = not state.failing or not {culprit, *further} <= {state.culprit, *state.further}
     # With several culprits the one that is named first need not be the oldest, so the range stays as it was.
-    start = state.before_culprit if further else result.narrowed.good if result.narrowed else []
+    start = state.before_culprit if further or creeps(result) else result.narrowed.good if result.narrowed else []
     known: dict[str, object] = {
         "culprit": culprit,
         "further": further,

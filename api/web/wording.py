@@ -38,7 +38,7 @@ AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 def state(job: JobDocument) -> str:
-    return job.result.outcome if job.result else job.status
+    return "passed" if job.is_passed_check else job.result.outcome if job.result else job.status
 
 
 def headline(job: JobDocument) -> str:

@@ -1,7 +1,7 @@
 """What a search space tells the builder about one candidate."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -22,7 +22,6 @@ class Layout:
     date: datetime | None = None  # unpinned Python dependencies resolve as of then
     build_env: Mapping[str, str] = field(default_factory=dict)
     run_env: Mapping[str, str] = field(default_factory=dict)
-    package: InitVar[str | None] = None  # what 0.1.0 called `requirement`
     mounts: tuple[Path, ...] = ()  # host folders that sandboxed scripts may read
     requirement: str | None = None  # for the candidate's Python environment; overrides every other pin on its package
     models: tuple[LocalModel, ...] = ()  # for the entry of `models` that is searched
@@ -35,6 +34,3 @@ class Layout:
     # Given its folder, the paths in that of the engine's own files, if other packages' programs lie among them.
     own_files: Callable[[Path], Collection[str] | None] = lambda slot: None
     afterwards: tuple[tuple[Stage, str], ...] = ()  # scripts to run when the build has ended; `key` must cover them
-
-    def __post_init__(self, package: str | None) -> None:
-        object.__setattr__(self, "requirement", self.requirement or package)

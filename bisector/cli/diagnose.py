@@ -28,13 +28,13 @@ def diagnose(
     Give a spec, or your own command after `--`: bisector diagnose -- llama-server -m model.gguf -ngl 99 -fa on
     """
     from bisector.cli.outcome import exit_code
+    from bisector.cli.spec_input import merged
     from bisector.local_spec import complete
 
     if not ((command := command_of(context)) or fields or like):
         raise BadInput("give a spec, or your command after --, as in: bisector diagnose -- llama-server -m model.gguf")
     read = spec_of(like) if like else _fields_of(command, fields) if command else {}
-    variables = {"env": read["env"] | fields["env"]} if "env" in read and isinstance(fields.get("env"), dict) else {}
-    spec = complete(read | fields | variables | {"diagnose": True})
+    spec = complete(merged(read, fields) | {"diagnose": True})
     raise typer.Exit(exit_code(run_job(spec, sandbox=sandbox, as_json=as_json)))
 
 

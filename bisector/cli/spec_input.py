@@ -40,9 +40,7 @@ def gather(spec_file: Path | None, flags: dict[str, Any], *, trust: bool = False
     anchor_paths(given, Path())
     if isinstance(given.get("source"), str) and isinstance(fields.get("source"), dict):
         given["source"] = {"repo": given["source"]}  # and keep the file's way to build it
-    for name, value in given.items():
-        merge = isinstance(value, dict) and isinstance(fields.get(name), dict) and name not in ("oracle", "recipe")
-        fields[name] = fields[name] | value if merge else value
+    fields = merged(fields, given)
     fields = with_ends_as_meant(fields, flags)
     wary = spec_file is not None and not trust and is_untrusted(fields)
     if wary:
@@ -56,6 +54,12 @@ def gather(spec_file: Path | None, flags: dict[str, Any], *, trust: bool = False
         else:
             bring_files(fields, script, Path())
     return fields
+
+
+def merged(fields: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A given mapping, such as `env`, adds to the one that is there."""
+    mappings = (name for name in given if isinstance(given[name], dict) and isinstance(fields.get(name), dict))
+    return fields | given | {name: fields[name] | given[name] for name in mappings if name not in ("oracle", "recipe")}
 
 
 def _confirm(field: str, path: str) -> bool:

@@ -35,6 +35,8 @@ def curve_of(search: Translation, answer: records.Answer) -> list[Point]:
 
 def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) -> Iterator[Note]:
     noun = search.space.noun
+    if answer.conclusion.reason == "creep":
+        yield Note(code="creep", message="The ends do differ, by more than builds do by chance.")
     for outage in evidence.outages:
         message = (
             f"Every run from {outage[0].number} to {outage[-1].number} on {outage[0].worker} failed, even those of a "

@@ -6,12 +6,9 @@ from bisector.planner.records import Conclusion, Costs, GoodAncestor, Graph, Nex
 from bisector.planner.search import plan
 from bisector.planner.walk import walk_back
 
-Foothold = GoodAncestor  # its name in 0.1.0
-
 __all__ = [
     "Conclusion",
     "Costs",
-    "Foothold",
     "GoodAncestor",
     "Graph",
     "Next",

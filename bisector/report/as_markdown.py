@@ -69,7 +69,7 @@ def _ends_table(document: JobDocument) -> Iterator[str]:
 
 
 def _answer(document: JobDocument, result: Result, pulls: Mapping[str, int]) -> Iterator[str]:
-    yield f"### {outline.HEADLINES[result.outcome]}"
+    yield f"### {outline.heading(document, result)}"
     yield summary(result)
     lines = []
     for culprit in outline.culprits(result):

@@ -11,6 +11,8 @@ DIAGNOSE = "Find the setting that triggers it"
 def only_a_person_can_tell(job: JobDocument) -> bool:
     if job.status in ACTIVE or not job.result or job.result.outcome != "not_reproduced" or job.progress.verdicts:
         return False
+    if job.watch:
+        return False
     texts = {look.text.strip() for look in job.progress.first_look}
     kind = installed("oracles").get(job.result.oracle)
     return len(texts) > 1 and not (kind and kind.seeks_any_change)

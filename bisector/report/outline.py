@@ -19,6 +19,10 @@ SHOWN_SUSPECTS = 12
 TITLE = 80  # characters; a summary quotes no more of a title
 
 
+def heading(document: JobDocument, result: Result) -> str:
+    return "Passed" if document.is_passed_check else HEADLINES[result.outcome]
+
+
 def facts(document: JobDocument, result: Result) -> Iterator[tuple[str, str]]:
     if counts := result.failures:
         sides = ("before", "after")

@@ -1,7 +1,7 @@
 """What a probe runs, as plain data that any worker can lay out."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import InitVar, asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,6 @@ class Target:
     commit: str | None = None
     patch: str = ""  # applied on top of the commit
     pins: Mapping[str, str] = field(default_factory=dict)  # submodule path -> commit
-    package: InitVar[str | None] = None  # 0.1.0 had this for a release's `artifact`, and its stored probes still do
     build_env: Mapping[str, str] = field(default_factory=dict)
     run_env: Mapping[str, str] = field(default_factory=dict)
     space: str = DEFAULT_SPACE  # the name of the space that lays it out
@@ -25,11 +24,6 @@ class Target:
     rebuild: int = 0  # any number but 0 asks for a clean build, which shares nothing compiled or generated
     # The fields in which each end of its search differs from it. They tell a worker which programs are the engine's.
     ends: Sequence[Mapping[str, Any]] = field(default=(), compare=False)
-
-    def __post_init__(self, package: str | None) -> None:
-        if package:
-            object.__setattr__(self, "space", "package")
-            object.__setattr__(self, "artifact", package)
 
     @cached_property
     def tree_key(self) -> str:

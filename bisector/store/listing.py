@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session, defer
 
-from bisector.documents import Cost, Outcome, Status
+from bisector.documents import PASSING, Cost, Outcome, Status
 from bisector.errors import BadInput
 from bisector.plugins import installed
 from bisector.spec import space_of
@@ -17,6 +17,7 @@ from bisector.store.jobs import elapsed
 from bisector.store.readers import ReadRights
 from bisector.store.tables import Job
 from bisector.store.views import shown
+from bisector.store.watches import PASSED, watches_of
 
 NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot even compare such text
 
@@ -43,6 +44,7 @@ class JobSummary(BaseModel):
     good: str | list[str] | None = None
     bad: str | None = None
     issue: str | None = None
+    watch: str | None = Field(None, description="The id of the watch that made it as a check")
     outcome: Outcome | None
     summary: str | None = None
     culprit: str | None = Field(None, description="The culprit's id")
@@ -76,7 +78,8 @@ def list_jobs(session: Session, wanted: JobFilter, rights: ReadRights) -> JobPag
     order = (Job.created_at, Job.id) if wanted.before else (Job.created_at.desc(), Job.id.desc())
     found = session.scalars(query.order_by(*order).limit(wanted.limit + 1)).all()
     now, more = session.execute(select(Now())).scalar_one(), len(found) > wanted.limit
-    page = [_summary(job, now) for job in found[: wanted.limit]][:: -1 if wanted.before else 1]
+    watches = watches_of(session, [job.id for job in found])
+    page = [_summary(job, now, watches.get(job.id)) for job in found[: wanted.limit]][:: -1 if wanted.before else 1]
     older, newer = (True, more) if wanted.before else (more, bool(wanted.after))
     return JobPage(
         jobs=page, next=page[-1].id if page and older else None, previous=page[0].id if page and newer else None
@@ -95,11 +98,13 @@ def _words(search: str) -> list[str]:
     return search.replace(",", " ").split()
 
 
-def _summary(job: Job, now: float) -> JobSummary:
+def _summary(job: Job, now: float, watch: str | None) -> JobSummary:
     return JobSummary.model_validate(
         job.brief
         | {name: getattr(job, name) for name in ("id", "status", "owner", "public", "outcome")}
+        | ({"summary": PASSED} if watch and job.outcome in PASSING else {})
         | {
+            "watch": watch,
             "subject": space_of(job.brief).title(job.brief),
             "error": job.error and shown(job.error, job, reveal=False),  # only then is the spec loaded
             "cost": Cost(builds=job.builds, runs=job.runs, seconds=round(elapsed(job, now), 2)),

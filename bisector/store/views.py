@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, undefer
 
 from bisector.capture import Capture
-from bisector.documents import ACTIVE, Activity, JobDocument, RunDocument
+from bisector.documents import ACTIVE, PASSING, Activity, JobDocument, RunDocument
 from bisector.store import journal
 from bisector.store.costs import cost_of
 from bisector.store.database import Database
@@ -17,15 +17,18 @@ from bisector.store.fleet import waiting_for
 from bisector.store.jobs import elapsed, get
 from bisector.store.redaction import Redactor, redacted
 from bisector.store.tables import Job, Probe, Run
+from bisector.store.watches import PASSED, watches_of
 
 
 def job_document(db: Database, session: Session, job: Job, *, reveal: bool = False) -> JobDocument:
     """Without `reveal`, credentials in URLs and the values of `env` are hidden."""
     now = db.clock(session) if job.status in ACTIVE else 0.0
     waiting = waiting_for(session, job)
+    watch = watches_of(session, [job.id]).get(job.id)
+    passed = {"summary": PASSED, "next_step": None} if watch and job.outcome in PASSING else {}
     written = {
         "error": job.error,
-        "result": job.result,
+        "result": job.result and job.result | passed,
         "provisional": likely.value if (likely := journal.fact(session, job.id, journal.PROVISIONAL)) else None,
         "progress": job.progress | {"doing": waiting} if waiting else job.progress,
         "activity": _activity(session, job, now) if job.status in ACTIVE else [],
@@ -35,6 +38,7 @@ def job_document(db: Database, session: Session, job: Job, *, reveal: bool = Fal
         | {
             "id": job.id,
             "status": job.status,
+            "watch": watch,
             "spec": job.spec if reveal else redacted(job.spec),
             "cost": cost_of(session, job, elapsed(job, now)),
             "created_at": datetime.fromtimestamp(job.created_at, UTC),

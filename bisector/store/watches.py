@@ -1,11 +1,14 @@
 """The tables of watches, and of the checks that they have made."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, exists
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import ColumnElement, ForeignKey, Index, exists, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from bisector.store.tables import AnyText, Base, Job
+
+PASSED = "The check passed: nothing was found wrong with this version."
 
 
 class Watch(Base):
@@ -14,11 +17,13 @@ class Watch(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     owner: Mapped[str]
-    name: Mapped[str | None]  # its key in .github/bisector.yml, if it was declared there
+    name: Mapped[str | None]  # what people call it; its key in .github/bisector.yml, if it was declared there
     spec: Mapped[dict[str, Any]]
     every: Mapped[float]
     created_at: Mapped[float]
     due: Mapped[float | None]  # of its next look at the branch; None once it has stopped
+    paused: Mapped[bool] = mapped_column(default=False)
+    looked_at: Mapped[float | None]
     forced: Mapped[bool] = mapped_column(default=False)  # a person asked for that look
     state: Mapped[dict[str, Any]] = mapped_column(default=dict)  # a `WatchState`
     error: Mapped[str | None] = mapped_column(AnyText)  # why its last look came to nothing, or why it stopped
@@ -39,6 +44,8 @@ class Check(Base):
     created_at: Mapped[float]
     verdict: Mapped[str] = mapped_column(default="pending")  # then good, bad or unknown
     value: Mapped[float | None]  # the figure that the oracle read, if it reads one
+    figures: Mapped[dict[str, Any]] = mapped_column(default=dict)  # its speed and memory, by name
+    accepted: Mapped[bool] = mapped_column(default=False)  # a person made this version the baseline
     event: Mapped[str | None]  # broken or fixed, if this check is one to report
     unreported: Mapped[bool] = mapped_column(default=False)  # its event has yet to be queued for GitHub
 
@@ -46,3 +53,9 @@ class Check(Base):
 def is_check(job: Any = Job) -> ColumnElement[bool]:
     """Whether a watch made the job, and is still waiting for it. `job` is the table, or an alias of it."""
     return exists().where(Check.job_id == job.id, Check.verdict == "pending").correlate_except(Check)
+
+
+def watches_of(session: Session, job_ids: Sequence[str]) -> dict[str, str]:
+    """For each of these jobs that is a check, its watch."""
+    rows = session.execute(select(Check.job_id, Check.watch_id).where(Check.job_id.in_(job_ids)))
+    return {row.job_id: row.watch_id for row in rows}

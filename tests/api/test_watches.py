@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bisector.api.watches.manage import owner_named
+from bisector.api.watches.requests import owner_named
 from bisector.api.watches.scheduler import Scheduler
 from bisector.store import tokens
 from bisector.store.tables import Job
@@ -32,6 +32,7 @@ def tick(api):
     ("body", "sentence"),
     [
         ({"every": 0}, "every: 0 should be greater than or equal to 1"),
+        ({"every": "soon"}, "is not a time such as"),
         ({"evry": 5}, "did you mean 'every'"),
         ({"spec": {"repro": "x"}}, "'repo' is missing"),
         ({"spec": {"parameter": "N", "good": 1, "bad": 9, "repro": "x"}}, "a watch follows new versions"),
@@ -67,6 +68,13 @@ def test_it_stops_when_its_owners_token_is_revoked(api, spec, tick):
     watch = api.admin.get(path).json()
     assert (watch["status"], watch["next_check"], "revoked" in watch["error"]) == ("stopped", None, True)
     assert api.admin.post(f"{path}/check").status_code == 409
+    assert api.admin.patch(path, json={"owner": "nobody"}).status_code == 422
+    bob = api.holder("bob", reads=["*"])
+    assert bob.patch(path, json={"owner": "bob"}).status_code == 403
+    assert api.admin.patch(path, json={"owner": "bob"}).json()["status"] == "new"
+    # An administrator's edit lends the spec none of an administrator's rights.
+    assert api.admin.patch(path, json={"spec": spec | {"repo": "/srv/engine"}}).status_code == 422
+    assert bob.patch(path, json={"owner": "ada"}).status_code == 403
 
 
 def test_several_processes_make_one_job_and_an_unchanged_tip_makes_none(api, tick, tmp_path):
@@ -83,11 +91,17 @@ def test_several_processes_make_one_job_and_an_unchanged_tip_makes_none(api, tic
     assert (watch["status"], watch["last_good"], watch["jobs"]) == ("healthy", spec["bad"], [job.id])
 
 
-def test_a_missing_branch_is_shown_and_looked_for_again(api, tick, tmp_path):
-    api.admin.post("/watches", json={"spec": planted(tmp_path, count=4)[0] | {"bad": "nightly"}})
+def test_a_missing_branch_is_refused_and_an_unreachable_one_is_looked_for_again(api, tick, spec, tmp_path):
+    refused = api.admin.post("/watches", json={"spec": planted(tmp_path, count=4)[0] | {"bad": "nightly"}})
+    assert (refused.status_code, "nightly" in refused.text, rows(api.db, Watch)) == (422, True, [])
+    api.admin.post("/watches", json={"spec": spec})
     tick()
     [watch] = api.admin.get("/watches").json()["watches"]
-    assert ("nightly" in watch["error"], watch["jobs"], watch["next_check"] is None) == (True, [], False)
+    assert (watch["status"], watch["jobs"], bool(watch["next_check"] and watch["last_look"])) == (
+        "untestable",
+        [],
+        True,
+    )
 
 
 def test_it_follows_the_newest_release(api, tick, tmp_path):

@@ -10,14 +10,19 @@ import pytest
 import typer
 
 from bisector.api.app import create_app
+from bisector.api.auth import Principal
+from bisector.api.watches.documents import watch_document
 from bisector.cli import make_app
 from bisector.report import markdown
 from bisector.settings import Settings
 from bisector.spec import parse_spec
 from bisector.store import jobs, views
 from bisector.store.database import Database
+from bisector.store.tokens import Role
+from bisector.store.watches import Watch
 
 HERE = Path(__file__).parent
+ADMIN = Principal("admin", Role.ADMIN)
 
 
 def pinned(name, current):
@@ -62,7 +67,9 @@ def test_a_database_of_each_version_opens_whole(tmp_path, dump):
             job = jobs.get(session, was["job"]["id"])
             document = views.job_document(db, session, job, reveal=True)
             runs = [run.model_dump(mode="json") for run in views.run_documents(session, job.id, reveal=True)]
-            assert holds({"job": document.model_dump(mode="json"), "runs": runs}, was)
+            watch = document.watch and watch_document(db, session, session.get(Watch, document.watch), ADMIN)
+            now = {"job": document.model_dump(mode="json"), "runs": runs}
+            assert holds(now | {"watch": watch and watch.model_dump(mode="json")}, was)
             assert parse_spec(job.spec).fields() == job.spec
             assert job.id in markdown(document)
 

@@ -150,7 +150,7 @@ def test_find_links_that_the_worker_cannot_look_into_are_passed_over(plain, date
 
 def test_the_searched_release_overrides_every_pin(either, undated):
     fields = {"requirements": ["engine"], "setup": "uv pip install kernel==3.0", "index": undated.as_uri()}
-    with either.builder(**fields, repro=versions("kernel")).build(layout(package="kernel==2.0"), Watch()) as build:
+    with either.builder(**fields, repro=versions("kernel")).build(layout(requirement="kernel==2.0"), Watch()) as build:
         assert build.run(1, lambda: 60, Watch()).stdout == "2.0\n"
         assert build.notes == ["engine requires kernel==1.0; the search installed kernel==2.0 all the same."]
 

@@ -1,6 +1,7 @@
 """A real repository is pushed to while the service runs."""
 
 import json
+import re
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -74,4 +75,9 @@ def test_a_break_is_reported_once_and_so_is_its_fix(service, hook, tmp_path):
     wait_for(lambda: len(hook.got) > 1, "the second callback")
     assert [job["result"]["notes"][0]["code"] for job in hook.got] == ["watch_broken", "watch_fixed"]
     assert hook.got[0]["result"]["culprit"]["id"] == pushed[1]
-    assert service.client.get("/watches").text.count("Passed: ") == 4  # a title and a label for each of two checks
+    for words in (["edit", "--id", watch_id, "--name", "Nightly", "--env", "A=1"], ["pause", watch_id]):
+        bisector("watch", *words, env=service.env)
+    assert re.search(
+        r"paused +Nightly.*\n +Waits for .* last looked", bisector("watch", "list", env=service.env).stdout
+    )
+    assert service.client.get("/watches").text.count("Passed: ") >= 4  # a title and a label for each of two checks

@@ -1,66 +1,8 @@
 """Branches that do not build, crash, or break twice, checked by real jobs."""
 
-import threading
-
 import pytest
-from fastapi.testclient import TestClient
 
-from bisector.api.app import create_app
-from bisector.api.watches.manage import owner_named
-from bisector.api.watches.scheduler import Scheduler
-from bisector.runtime.worker import Worker
-from bisector.settings import Settings
-from support.history import Repo, engine
-from support.services import TOKEN
-
-MILLISECONDS = {"kind": "metric", "pattern": r"ms=(\d+)", "better": "lower", "min_change": 0.05}
-
-
-class Branch:
-    """Commits that set the variables A and B, each in a file of its own, and a watch on them."""
-
-    def __init__(self, folder, app, script, **fields):
-        state = app.state
-        self.client = TestClient(app, "http://testserver/api/v1", headers={"Authorization": f"Bearer {TOKEN}"})
-        self.scheduler = Scheduler(state.db, state.settings, lambda name: owner_named(state.authenticator, name))
-        self.worker = Worker(state.db, state.settings, "w", sandbox=False)
-        self.repo, self.script, self.shas = Repo(folder / "repo"), script, []
-        self.push((0, 0), (0, 0))
-        spec = {"repo": str(self.repo.path), "good": self.shas[0], "bad": "main", "repro": "./engine"} | fields
-        self.path = "/watches/" + self.client.post("/watches", json={"spec": spec}).json()["id"]
-
-    def push(self, *values):
-        trees = [engine(f". ./a; . ./b; {self.script}") | {"a": f"A={a}\n", "b": f"B={b}\n"} for a, b in values]
-        self.shas += (new := self.repo.line(trees, *self.shas[-1:]))
-        return new
-
-    def look(self):
-        self.client.post(f"{self.path}/check")
-        self.scheduler.start_due()
-        return self.client.get(self.path).json()
-
-    def check(self):
-        self.look()
-        while lease := self.worker.claim():
-            self.worker.work(lease, threading.Event())
-            self.scheduler.take_in_ended()
-            self.scheduler.start_due()
-        return self.client.get(self.path).json()
-
-
-@pytest.fixture
-def branch(tmp_path):
-    app = create_app(Settings.load(home=tmp_path / "home", token=TOKEN))
-    yield lambda script, **fields: Branch(tmp_path, app, script, **fields)
-    app.state.db.close()
-
-
-def named(watch):
-    return {one["id"] for one in filter(None, [watch["culprit"], *watch["further"]])}
-
-
-def events(watch):
-    return [check["event"] for check in watch["checks"] if check["event"]]
+from support.branches import MILLISECONDS, events, named
 
 
 @pytest.mark.parametrize(
@@ -79,10 +21,9 @@ def test_a_tip_without_a_verdict_is_not_green(branch, fields):
     assert (watch["status"], watch["error"]) == ("healthy", None)
 
 
-def test_a_tip_with_nothing_to_be_compared_with_is_not_green(branch):
+def test_a_tip_with_nothing_to_be_compared_with_is_what_the_next_is_compared_with(branch):
     main = branch("echo ms=$((100 + A))", oracle=MILLISECONDS, good="HEAD")
-    watch = main.check()
-    assert (watch["status"], watch["last_good"], watch["jobs"]) == ("new", None, [])
+    assert main.check()["last_good"] == main.shas[-1]
     [slow] = main.push((50, 0))
     assert named(main.check()) == {slow}
 

@@ -20,9 +20,7 @@ from bisector.investigation.step import OutOfBudget
 from bisector.report.outline import culprits
 from bisector.spaces.model_revisions import ModelRevisions
 
-Case = FinishedSearch  # its name in 0.1.0
-
-__all__ = ["Case", "FinishedSearch", "follow_up"]
+__all__ = ["FinishedSearch", "follow_up"]
 
 
 def follow_up(finished: FinishedSearch, result: Result) -> None:

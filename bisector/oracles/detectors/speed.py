@@ -51,13 +51,13 @@ def learn(endpoints: Endpoints) -> Iterator[Quantity]:
         return f"{slower(was, now)} to start"
 
     yield Quantity("speed/start", "the start-up", _start, seconds, to_start, least, START_FLOOR * scale, drifts=True)
-    yield duration("the time of the script", _script)
-    yield duration("the time of its replies", _replies)
+    yield duration("the time of the script", script_time)
+    yield duration("the time of its replies", reply_time)
     yield duration("the time to the first token", _first_token)
     yield rate("the number of tokens a second", _tokens_a_second)
     prompts = list(dict.fromkeys(reply.prompt for reply in good[0].replies))
     for prompt in prompts[:MOST_PROMPTS] if len(prompts) > 1 else ():
-        yield duration(f"the time for {quote(prompt)}", partial(_replies, prompt=prompt))
+        yield duration(f"the time for {quote(prompt)}", partial(reply_time, prompt=prompt))
     for label, is_rate in _printed(good[0]):
         name, read = f"the printed {label!r}", partial(_printed_figure, (label, is_rate))
         yield rate(name, read) if is_rate else duration(name, read, max(FLOOR, PART_OF_A_RUN * good[0].seconds))
@@ -76,12 +76,12 @@ def _start(capture: Capture) -> float | None:
     return capture.start_seconds
 
 
-def _script(capture: Capture) -> float | None:
+def script_time(capture: Capture) -> float | None:
     """With replies, a run's own time also holds our prompts and the stopping of the server."""
     return capture.script_seconds if capture.replies or capture.start_seconds else capture.seconds
 
 
-def _replies(capture: Capture, prompt: str | None = None) -> float | None:
+def reply_time(capture: Capture, prompt: str | None = None) -> float | None:
     return sum(reply.seconds or 0 for reply in capture.replies if prompt in (None, reply.prompt)) or None
 
 
@@ -125,7 +125,7 @@ def _printed(capture: Capture) -> dict[tuple[str, bool], float]:
 def show(runs: Sequence[Capture]) -> dict[str, str]:
     rows = {"Start-up": _start, "First token": _first_token, RATE: _tokens_a_second}
     cells = {}
-    for name, read in (rows | {"Time of replies": _replies, "Time of the script": _script}).items():
+    for name, read in (rows | {"Time of replies": reply_time, "Time of the script": script_time}).items():
         if values := [value for run in runs if not run.failed and (value := read(run))]:
             cells[name] = f"{median(values):.4g}" if name == RATE else seconds(median(values))
     return cells
