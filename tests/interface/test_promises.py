@@ -22,7 +22,7 @@ from bisector.store.tokens import Role
 from bisector.store.watches import Watch
 
 HERE = Path(__file__).parent
-ADMIN = Principal("admin", Role.ADMIN)
+ADMIN = Principal("admin", Role.ADMINISTRATOR)
 
 
 def pinned(name, current):

@@ -87,8 +87,9 @@ def test_jobs_and_tokens_of_revision_0005_survive_and_share_nothing(db):
     job_id = add_job(db)
     with db.write() as session:
         secret = tokens.create(db, session, "dashboard", tokens.Role.READER)
-        for change in ("jobs DROP COLUMN audience", "tokens DROP COLUMN reads"):
-            session.execute(text(f"ALTER TABLE {change}"))
+        later = "jobs.audience tokens.reads watches.paused watches.looked_at watch_checks.figures watch_checks.accepted"
+        for table, column in (name.split(".") for name in later.split()):
+            session.execute(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
         session.execute(text("UPDATE alembic_version SET version_num = '0005'"))
     with closing(Database(db.engine.url.render_as_string(hide_password=False))) as upgraded, upgraded.read() as session:
         job = jobs.get(session, job_id)

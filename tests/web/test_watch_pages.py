@@ -73,4 +73,5 @@ def test_a_watch_is_made_mended_paused_and_removed_in_the_browser(page, service,
     expect(page.get_by_role("button", name="Remove it for good")).to_be_hidden()
     page.get_by_text("Remove this watch").click()
     page.get_by_role("button", name="Remove it for good").click()
-    expect(page.locator("main")).to_contain_text("Nothing is being watched")
+    expect(page.locator("h1")).to_have_text("Watches")
+    assert typed["name"] not in page.locator("main").inner_text()
