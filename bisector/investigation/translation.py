@@ -98,7 +98,9 @@ class Translation:
         """Keep what the planner distrusts from the oracle and from later jobs. True if that has changed."""
         step, old = self.step, self.step.set_aside
         # A finding that is settled is shown with its oracle, which must go on learning from the same runs.
-        runs = sorted(number for number in evidence.set_aside if number > step.settled_until)
+        # While an outage lasts it would swallow each run that the oracle asked for in place of one that it lost.
+        lasting = {run.number for outage in evidence.outages if outage[-1].number == len(step.runs) for run in outage}
+        runs = sorted(number for number in evidence.set_aside - lasting if number > step.settled_until)
         refuted = {build: self.target(build) for build in evidence.distrusted if not build.rebuild}
         rebuilds = old.rebuilds | {one.key: evidence.build(*build[:2]).rebuild for build, one in refuted.items()}
         if (runs, rebuilds) == (old.runs.get(self.name, []), old.rebuilds):
