@@ -14,9 +14,8 @@ from bisector.investigation import provisional
 from bisector.investigation.finding import Finding, finding_of
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.kept_server import run_costs, try_keeping_server
-from bisector.investigation.lookahead import upcoming
 from bisector.investigation.picture import draw
-from bisector.investigation.shortcuts import favour_what_is_read, to_build_ahead
+from bisector.investigation.shortcuts import favour_what_is_read, to_build_ahead, to_fetch_ahead
 from bisector.investigation.step import MAIN, OutOfBudget, Pending, PlanningStep, RunRequest
 from bisector.investigation.translation import Translation
 from bisector.oracles import Unusable, failure_of, oracle_kind
@@ -94,7 +93,7 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
         purpose = decision.batches[0].purpose if decision.batches else "search"
         try:
             ahead = to_build_ahead(translation, state, log, decision)
-            _order(translation, decision, purpose, ahead, upcoming(space, survey, state, tallies, decision))
+            _order(translation, decision, purpose, ahead, to_fetch_ahead(translation, state, log, decision))
         except OutOfBudget:
             if purpose in spent:
                 raise

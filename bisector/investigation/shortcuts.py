@@ -1,6 +1,7 @@
-"""Guesses that save time in a job with builds. A wrong one costs time, and never changes the answer."""
+"""Guesses that save time. A wrong one costs time, and never changes the answer."""
 
 from dataclasses import replace
+from typing import Any
 
 from bisector.builds.variables import builds
 from bisector.digest import digest
@@ -9,7 +10,7 @@ from bisector.investigation.step import PlanningStep
 from bisector.investigation.translation import Translation
 from bisector.planner import State
 from bisector.planner.scope import PRIOR_FLOOR
-from bisector.planner.verification.ahead import likely_builds
+from bisector.planner.verification.ahead import builds_after, likely_builds
 from bisector.planner.verification.records import Log, Orders
 from bisector.spaces import Space, Survey, Target
 
@@ -45,3 +46,17 @@ def to_build_ahead(search: Translation, state: State, log: Log, orders: Orders) 
         return []
     guesses = likely_builds(search.survey.graph, state, log, orders.batches[0])
     return list(map(search.target, guesses)) if step.builds_left() >= SPARE_BUILDS else []
+
+
+def to_fetch_ahead(search: Translation, state: State, log: Log, orders: Orders) -> Any:
+    """For `Target.upcoming`. With several slots the workers already fetch while others run, so there is none."""
+    if not (search.space.fetches_ahead and state.slots == 1 and orders.progress and len(orders.batches) == 1):
+        return None
+    batch, graph = orders.batches[0], search.survey.graph
+    node = batch.builds[0].node
+    if batch.purpose != "search" or any(run.build.node == node for run in log.runs):
+        return None
+    # Published versions lie on a line, so the change is at or before the node with this much of the probability.
+    changed = orders.progress.posterior[: node + 1].sum() >= 0.5
+    guess = builds_after(graph, state, log, batch, fails=changed != graph.fix)
+    return search.space.upcoming(search.survey.candidate(guess[0].node)) if guess else None

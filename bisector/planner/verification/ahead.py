@@ -1,4 +1,4 @@
-"""Which builds will probably be asked for next, so that they can be made while the present runs take place."""
+"""Which builds will probably be asked for next, so that they can be made or fetched during the present runs."""
 
 from dataclasses import replace
 
@@ -12,10 +12,11 @@ STEPS_AHEAD = 6  # reruns may come between one build and the next
 
 def likely_builds(graph: Graph, state: State, log: Log, batch: Batch) -> list[Build]:
     """Those that follow if a candidate that `batch` runs for the first time passes, and then if it fails."""
-    return list(dict.fromkeys(build for guess in (False, True) for build in _next(graph, state, log, batch, guess)))
+    guesses = (builds_after(graph, state, log, batch, fails) for fails in (False, True))
+    return list(dict.fromkeys(build for guess in guesses for build in guess))
 
 
-def _next(graph: Graph, state: State, log: Log, batch: Batch, fails: bool) -> list[Build]:
+def builds_after(graph: Graph, state: State, log: Log, batch: Batch, fails: bool) -> list[Build]:
     runs, nodes = list(log.runs), {run.build.node for run in log.runs}
     for _ in range(STEPS_AHEAD):
         for build in batch.builds * batch.rounds:
