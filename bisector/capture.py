@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 CANNOT_RUN = (125, 126, 127)  # exit codes: a skip, or a command that is missing
+NOT_COUNTED = "Not counted: "  # begins the last line of standard error, where we and no script skipped the run
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,14 @@ def find_gpus() -> list[Card]:
     return [card for index, card in cards if str(index) in names or card.uuid.startswith(tuple(names))]
 
 
+def driver_cuda_version() -> str | None:
+    """The newest CUDA that NVIDIA's driver can run, such as 12.8."""
+    with suppress(pynvml.NVMLError), _nvml():
+        number = pynvml.nvmlSystemGetCudaDriverVersion()
+        return f"{number // 1000}.{number % 1000 // 10}"
+    return None
+
+
 def nvml_indices() -> dict[str, int]:
     """The index in `nvidia-smi` of each whole card, by its UUID."""
     return {card.uuid: index for index, card in _from_nvml() if not card.is_slice}

@@ -11,6 +11,7 @@ from bisector.spec import JobSpec
 
 PULL = re.compile(r"(?:refs/)?pull/([0-9]{1,9})/(head|merge)")
 SHA = re.compile(r"(?:.*-g)?([0-9a-fA-F]{4,40})")  # git also reads a SHA off the end of `git describe`'s output
+BUILD_NUMBER = re.compile(r"b?[1-9][0-9]{0,4}")
 GIT_ONLY = re.compile(r".+-g([0-9a-f]{7,40})|origin/(.+)")  # spellings that workers take, though GitHub may not
 
 
@@ -62,6 +63,8 @@ class Pinner:
         if match := PULL.fullmatch(name):
             pull = self._pull(field, int(match[1]))
             sha = pull["head"]["sha"] if match[2] == "head" else self._commit(field, f"refs/pull/{match[1]}/merge")
+        elif field in ("good", "bad") and self._is_untagged_build(ref):
+            return f"b{ref.removeprefix('b')}"  # workers take the nearest tag, and only maintainers make tags
         elif self._everything:
             sha = self._commit(field, name)
         else:
@@ -70,6 +73,13 @@ class Pinner:
         pinned = sha + ref.removeprefix(name)
         self.pins.append([field, ref, pinned])
         return str(pinned)
+
+    def _is_untagged_build(self, ref: str) -> bool:
+        """GitHub takes a `b3915` that has no tag for the start of a SHA, which workers never do."""
+        if not BUILD_NUMBER.fullmatch(ref):
+            return False
+        sha = self._client.commit(ref)
+        return sha is None or (ref.startswith("b") and sha.startswith(ref))
 
     def _may_be_of_a_fork(self, field: str, name: str) -> bool:
         """GitHub serves a fork's commits from the parent too. A tag such as b3091 only looks like a SHA."""

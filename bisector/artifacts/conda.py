@@ -10,6 +10,7 @@ from typing import Any
 
 from bisector.access import without_credentials
 from bisector.artifacts.fetcher import Fetcher
+from bisector.engines.host import CUDA_VERSION
 from bisector.errors import Fault, Unbuildable
 from bisector.execution.folders import remove, walk
 from bisector.execution.locks import lock
@@ -29,6 +30,7 @@ class CondaSettings(Environment):
 class Channel:
     fetcher: Fetcher
     name: str  # or a URL or a path
+    cuda_version: str | None = None  # stands in for what the driver says
 
     def builds(self, package: str) -> list[list[str]]:
         """The version, the build string and the date of each build for this machine, oldest version first."""
@@ -61,7 +63,8 @@ class Channel:
             log.write(data)
             watch.log(data.decode(errors="replace"))
 
-        ending = execute(Command(argv, cache, dict(os.environ)), [answer.extend, progress], lambda: MAX_SECONDS, watch)
+        env = dict(os.environ) | ({CUDA_VERSION: self.cuda_version} if self.cuda_version else {})
+        ending = execute(Command(argv, cache, env), [answer.extend, progress], lambda: MAX_SECONDS, watch)
         reply: dict[str, Any] = json.loads(answer) if ending.exit_code == 0 else {"fault": str(log) or "it was stopped"}
         if "fault" in reply:
             raise Fault(without_credentials(f"conda: cannot use {self.name}: {' '.join(reply['fault'].split())}"))

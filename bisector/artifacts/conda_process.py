@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rattler import Gateway, Subdir, VirtualPackage, install, solve
+from rattler import Gateway, Subdir, VirtualPackage, VirtualPackageOverrides, install, solve
 from rattler.exceptions import InvalidMatchSpecError, SolverError
+
+NO_DRIVER = "this machine has no NVIDIA driver. To install it anyway, set CONDA_OVERRIDE_CUDA, as to 12.8"
 
 
 async def answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -27,13 +29,16 @@ async def answer(request: dict[str, Any]) -> dict[str, Any]:
             ]
         }
     # Without the driver among the machine's traits, dependencies such as PyTorch are solved for the CPU too.
-    traits = [one for one in VirtualPackage.detect() if request["cuda"] or "__cuda" not in str(one.into_generic())]
+    detected = VirtualPackage.detect(VirtualPackageOverrides.from_env())
+    others = [one for one in detected if "__cuda" not in str(one.into_generic())]
+    traits = detected if request["cuda"] else others
     try:
         solved = await solve(
             channels, request["specs"], gateway, platforms, virtual_packages=traits, add_pip_as_python_dependency=True
         )
     except (SolverError, InvalidMatchSpecError) as error:
-        return {"unsolvable": str(error)}
+        no_driver = request["cuda"] and len(others) == len(detected) and "__cuda" in str(error)
+        return {"unsolvable": NO_DRIVER if no_driver else str(error)}
     size = sum(record.size or 0 for record in solved) / 1e6
     print(f"Installing {len(solved)} conda packages, of {size:,.0f} MB if none is cached", file=sys.stderr, flush=True)
     # A package's link scripts would run here, outside any sandbox.

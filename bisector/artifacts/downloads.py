@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from bisector.access import WEB_SCHEMES, check_address, without_credentials
 from bisector.artifacts.fetcher import Fetcher
-from bisector.artifacts.publishers import file_name, matching_asset, published_digest
+from bisector.artifacts.publishers import file_name, forget_releases, matching_asset, published_digest
 from bisector.artifacts.web import Transient, is_missing, refusal, request, retrying
 from bisector.builds.python.indexes import local_path
 from bisector.errors import BisectorError, Fault, Unbuildable
@@ -173,6 +173,7 @@ def _verify(fetcher: Fetcher, url: str, path: Path) -> None:
         fetcher.watch.log(f"No digest of {file_name(url)} was found, so none was checked\n")
         return
     if (found := _sha256(path)) != expected:
+        forget_releases()  # it may have been published again since we asked
         raise Fault(
             f"download: {without_credentials(url)} has the SHA-256 digest {found}, but {expected} is published for it"
         )

@@ -38,16 +38,20 @@ def folders_of(programs: Iterable[str]) -> list[PurePosixPath]:
 
 
 def search_paths(
-    folders: Collection[PurePosixPath], tree: Path, seen_as: Path, env: Mapping[str, str]
+    folders: Collection[PurePosixPath],
+    tree: Path,
+    seen_as: Path,
+    env: Mapping[str, str],
+    others: Iterable[PurePosixPath] = (),
 ) -> dict[str, str]:
-    """PATH with `folders` first, and LD_LIBRARY_PATH with the libraries that lie in or beside them.
+    """PATH with `folders` first, and LD_LIBRARY_PATH with the libraries that lie in or beside them, or in `others`.
 
     A released program often looks for its libraries where they were on the machine that built it.
     """
     beside = [folder.with_name(name) for folder in folders if folder.name == "bin" for name in ("lib", "lib64")]
     libraries = [
         folder
-        for folder in (*folders, *beside)
+        for folder in dict.fromkeys([*folders, *beside, *others])
         if any(LIBRARY.fullmatch(one.name) for one in (tree / folder).glob("*"))
     ]
     return {

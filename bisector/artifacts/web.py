@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
@@ -31,6 +32,14 @@ class Transient(Fault):
         self.pause = pause
 
 
+class RateLimited(Fault):
+    """No request will be answered for a while."""
+
+    def __init__(self, host: str, reset: int) -> None:
+        super().__init__(f"download: the limit on requests to {host} has been reached")
+        self.seconds = min(max(reset - time.time(), 0) + 1, 3600)
+
+
 @contextlib.contextmanager
 def request(
     fetcher: Fetcher, method: str, url: str, headers: Mapping[str, str] | None = None
@@ -55,7 +64,16 @@ def request(
             ) as client,
             client.stream(method, address.copy_with(userinfo=b""), headers=asked, follow_redirects=True) as reply,
         ):
-            if reply.status_code in (408, 429) or (reply.is_server_error and reply.status_code != 501):
+            reset = reply.headers.get("x-ratelimit-reset", "")
+            if (
+                reply.status_code in (403, 429)
+                and reply.headers.get("x-ratelimit-remaining") == "0"
+                and reset.isdecimal()
+            ):
+                raise RateLimited(address.host, int(reset))
+            # GitHub's other limits answer 403, and say when to come back.
+            busy = reply.status_code == 403 and "retry-after" in reply.headers
+            if busy or reply.status_code in (408, 429) or (reply.is_server_error and reply.status_code != 501):
                 wait = reply.headers.get("retry-after", "")
                 pause = int(wait) if wait.isdecimal() else 0
                 raise Transient(f"download: {shown} answered {reply.status_code}", pause)
@@ -92,12 +110,12 @@ def refusal(url: str, reply: "httpx.Response") -> Fault:
     return Fault(f"download: {without_credentials(url)} answered {reply.status_code} {reply.reason_phrase}".strip())
 
 
-def read_page(fetcher: Fetcher, url: str) -> str | None:
+def read_page(fetcher: Fetcher, url: str, headers: Mapping[str, str] | None = None) -> str | None:
     """A small text, or None if there is none at `url`."""
     if path := local_path(url):
         check_address("download", url, fetcher.by, WEB_SCHEMES)
         return path.read_text(errors="replace") if path.is_file() and path.stat().st_size <= MAX_PAGE else None
-    with request(fetcher, "GET", url) as reply:
+    with request(fetcher, "GET", url, headers) as reply:
         if is_missing(reply):
             return None
         if not reply.is_success:

@@ -19,7 +19,7 @@ from bisector.builds.snapshot import SharedFileChanged, Snapshot
 from bisector.builds.stand_ins import MODULES, PROGRAMS, Supplies, host_program
 from bisector.builds.unread import none_was_read, unread_files
 from bisector.builds.variables import PATH_WORD, run_scripts
-from bisector.capture import CANNOT_RUN, Capture
+from bisector.capture import CANNOT_RUN, NOT_COUNTED, Capture
 from bisector.engines.knobs import HELP
 from bisector.engines.recipes import Launch, Tree
 from bisector.engines.servers import ServerSession
@@ -56,6 +56,7 @@ class Build:
         self._environment, self._layout = environment, layout
         self._search_paths: dict[str, str] | None = None
         self._has_run = False
+        self._listings: dict[tuple[str, ...], str] = {}
         if isinstance(outcome, Record) and snapshot and slot:
             self._record, self._snapshot, self._slot = outcome, snapshot, slot
             self.notes, self.supplies = list(outcome.notes), outcome.supplies
@@ -115,7 +116,7 @@ class Build:
             try:
                 launch = environment.recipe.launch(spec, Tree(slot / "tree", self._layout.candidate), workspace.env)
             except Unbuildable as error:
-                return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=str(error))]
+                return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=f"{NOT_COUNTED}{error}")]
             if HELP in self._layout.run_env:
                 launch = Launch(environment.recipe.help(spec), files=launch.files)
             if tracer:
@@ -123,20 +124,22 @@ class Build:
             files = {name: text for name, text in spec.files.items() if not self._record.files.get(name)}
             for name, text in {**files, **launch.files}.items():
                 write_inside(slot, f"tree/{name}", text)
+            listed = self._devices(workspace, launch, watch, tuple(gpus))
             captures = self._captures(workspace, launch, seeds if launch.server else [seed], limit, watch)
             workspace.check_disk(captures[-1].log if captures[-1].failed else "")
             if tracer:
                 captures[0] = replace(captures[0], trace=tracer.collect(slot, workspace.env))
             words = PATH_WORD.findall("\n".join(run_scripts(spec, Tree(slot / "tree").read)))
             if stand_in := self._stand_in(words, workspace):
-                message = f"error: the run used {stand_in}, which is this machine's, and nothing of the candidate"
+                message = f"{NOT_COUNTED}the run used {stand_in}, which is this machine's, and nothing of the candidate"
                 return [Capture(seed=seed, exit_code=UNTESTABLE, stderr=f"{message}; {self._offer()}")]
         origins = self._origins(words)
         captures = [
             launch.review(shorten(workspace.without_paths(replace(capture, seed=seed, origins=origins)), spec.oracle))
             for capture, seed in zip(captures, seeds, strict=False)
         ]
-        # Only the first run's log shows how the server started, such as that it found no GPU.
+        if launch.device:  # only the first run's log shows how the server started
+            captures[0] = launch.device.check(captures[0], listed)
         return captures[:1] if captures[0].exit_code in CANNOT_RUN else captures
 
     def close(self) -> None:
@@ -145,6 +148,14 @@ class Build:
             return
         with contextlib.suppress(OSError, BisectorError):  # whoever opens the slot next restores it anyway
             (self.restored() if self._has_run else self)._slot.remember()
+
+    def _devices(self, workspace: Workspace, launch: Launch, watch: Watch, gpus: tuple[str, ...]) -> str:
+        """What the engine says that it finds."""
+        if launch.device and launch.device.listing and gpus not in self._listings:
+            log = Log()
+            workspace.execute(workspace.script("devices", launch.device.listing), [log.write] * 2, lambda: 120, watch)
+            self._listings[gpus] = str(log)
+        return self._listings.get(gpus, "")
 
     def _origins(self, words: Sequence[str]) -> dict[str, str]:
         supplies = self._record.supplies

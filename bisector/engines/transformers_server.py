@@ -36,6 +36,7 @@ class Engine:
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
         if "device_map" not in options:
             self.model.to(device)
+        print(f"[INFO] The model is on device={self.model.device}", flush=True)
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         inputs = self._encode(request).to(self.model.device)

@@ -1,4 +1,4 @@
-"""Runs scripts inside an unpacked container image, with bubblewrap. The image's own files are read-only."""
+"""Runs scripts inside an unpacked container image, with bubblewrap. The image's own files never change."""
 
 import functools
 import os
@@ -6,13 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from bisector.execution.context import Watch
-from bisector.execution.folders import make_inside
+from bisector.execution.folders import make_inside, remove
 from bisector.execution.mounts import NETWORK_ETC
 from bisector.execution.processes import Command, Ending, Sink
 from bisector.execution.runner import python_arguments
@@ -24,6 +25,7 @@ WORKER_FILES, DRIVER_FILES = LENT / "worker", LENT / "driver"
 # The user-space half of NVIDIA's driver must match the kernel's half, so no image brings it. AMD's images bring theirs.
 DRIVER_LIBRARY = re.compile(r"^\s*(lib(?:cuda|cudadebugger|nvidia-[\w-]+|nvcuvid|dxcore)\.so\S*) .*64.* => (.+)$", re.M)
 SANDBOX_MOUNTS = ("/proc", "/dev", "/sys", "/tmp", "/var/tmp", *(f"/etc/{name}" for name in NETWORK_ETC))
+LAYERS = "layers"  # the folder of a slot that takes what a run writes inside the image
 FIRST_FREE_PORT = 1024  # listening on a lower one takes a privilege that scripts lack
 MAX_LINKS = 40  # as in the kernel
 
@@ -89,8 +91,17 @@ class ImageRunner(SandboxRunner):
                     policy = replace(policy, settings=policy.settings.model_copy(update={"sandbox_network": False}))
                 env["PORT"] = env["BISECT_PORT"]
             mounted = [*map(Path, SANDBOX_MOUNTS), *policy.readable, *policy.writable, LENT]
-            root = [*_root_options(image, mounted), *_lent_options(self.packages, drivers)]
-            inside = replace(self, policy=replace(policy, root=root))
+            # Only runs get a layer, since what `setup` put there would be lost without a word.
+            if "BISECT_OUTPUT" in env and _can_layer(slot.parent):
+                remove(slot / LAYERS)
+                root, models = list(_layered_root(image, mounted, slot)), _converted_in_place(env, policy.readable)
+                layers = [word for n, path in enumerate(models) for word in _layer(path, slot, str(n), path)]
+                policy = replace(policy, layers=layers)
+            else:
+                root = list(_read_only_root(image, mounted))
+            # The one user that every image knows has no privileges here.
+            root += ["--uid", "0", "--gid", "0", "--symlink", image.bash, self.own_bash]
+            inside = replace(self, policy=replace(policy, root=[*root, *_lent_options(self.packages, drivers)]))
             return SandboxRunner.run(inside, replace(command, env=env), sinks, limit, watch, network=network)
 
 
@@ -125,7 +136,43 @@ def _is_empty(root: Path, path: Path) -> bool:
     return found is None or (found.is_dir() and not any(found.iterdir()))
 
 
-def _root_options(image: Image, mounted: Collection[Path]) -> Iterator[str]:
+def _layered_root(image: Image, mounted: Collection[Path], slot: Path) -> Iterator[str]:
+    """Shows the image under a writable layer. Mount points are made in that first, so no link of the image's counts."""
+    upper = make_inside(slot, f"{LAYERS}/root/upper")
+    for path in mounted:
+        if path.is_file():
+            (make_inside(upper, str(path.parent.relative_to("/"))) / path.name).touch()
+        else:
+            make_inside(upper, str(path.relative_to("/")))
+    yield from (*_layer(image.root, slot, "root", Path("/")), "--tmpfs", "/sys", "--tmpfs", str(LENT))
+
+
+def _layer(source: Path, slot: Path, name: str, inside: Path) -> list[str]:
+    """What is written lands in the slot, which is put back after each run."""
+    upper, work = (make_inside(slot, f"{LAYERS}/{name}/{part}") for part in ("upper", "work"))
+    return ["--overlay-src", str(source), "--overlay", str(upper), str(work), str(inside)]
+
+
+def _converted_in_place(env: Mapping[str, str], shown: Sequence[Path]) -> list[Path]:
+    """TGI writes safetensors beside a model that has only PyTorch's own files."""
+    named = {Path(value) for name, value in env.items() if name.startswith("BISECT_MODEL_")}
+    models = [path for path in sorted(named) if any(path.resolve().is_relative_to(one) for one in shown)]
+    return [path for path in models if any(path.glob("*.bin")) and not any(path.glob("*.safetensors"))]
+
+
+@functools.cache
+def _can_layer(folder: Path) -> bool:
+    """It takes bubblewrap 0.11, Linux 5.11, and a folder that is not on such a layer itself."""
+    trial = Path(tempfile.mkdtemp(dir=folder))
+    layer = _layer(make_inside(trial, "lower"), trial, "trial", Path("/tmp"))
+    argv = [shutil.which("bwrap") or "bwrap", "--unshare-user", "--ro-bind", "/", "/", *layer, "true"]
+    try:
+        return subprocess.run(argv, capture_output=True).returncode == 0
+    finally:
+        remove(trial)
+
+
+def _read_only_root(image: Image, mounted: Collection[Path]) -> Iterator[str]:
     """Shows the image. A folder that other mounts go into is made anew, with its entries mounted one by one.
 
     So no mount point is ever made in the image's own files, or through one of its links.
@@ -142,9 +189,7 @@ def _root_options(image: Image, mounted: Collection[Path]) -> Iterator[str]:
                 yield from ("--symlink", os.readlink(source)) if link else ("--ro-bind", str(source))
                 yield str(path)
 
-    yield from ("--uid", "0", "--gid", "0")  # the one user that every image knows; it has no privileges here
-    yield from show(Path("/"))
-    yield from ("--symlink", image.bash, ImageRunner.own_bash)
+    return show(Path("/"))
 
 
 def _lent_options(packages: Sequence[Path], drivers: Mapping[str, str]) -> Iterator[str]:

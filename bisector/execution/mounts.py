@@ -32,6 +32,8 @@ class SandboxPolicy:
     private_hosts: Collection[tuple[str, int]] | None = None
     graphics: bool = False  # show the devices through which Vulkan and SYCL reach a GPU of any make
     root: Sequence[str] = ()  # options for bubblewrap that lay out another system, in place of the worker's
+    # Options that come last, to lay writable layers over what is shown. Unless None, the root is one too.
+    layers: Sequence[str] | None = None
 
 
 def mount_options(policy: SandboxPolicy, scratch: Path) -> list[str]:
@@ -57,8 +59,9 @@ def mount_options(policy: SandboxPolicy, scratch: Path) -> list[str]:
     steps += [["--bind", str(source), str(inside)] for inside, source in policy.writable.items()]
     for step in sorted(steps, key=lambda step: len(step[-1])):  # a later mount covers an earlier one
         options += step
+    options += policy.layers or ()
     # Each of these is a tmpfs, which a script could otherwise fill with memory.
-    for path in (*folders, "/dev", "/"):
+    for path in (*folders, "/dev", *(["/"] if policy.layers is None else [])):
         options += ["--remount-ro", path]
     return options
 

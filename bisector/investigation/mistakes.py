@@ -56,6 +56,12 @@ _IN_THE_ERROR = [
         "Mend the command so that every version in the range takes it. `--help` at each end lists the flags.",
     ),
     (
+        r"driver version is insufficient|no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|not compiled with CUDA"
+        r"|libcuda\.so[.\d]*: cannot open",
+        "find no GPU that they can use",
+        "Ask for one with `requires`, and check the machine with `bisector doctor --gpu`.",
+    ),
+    (
         r"ModuleNotFoundError|ImportError|No module named|error while loading shared libraries|symbol lookup error",
         "lack a module or a library",
         "Install it in `setup` or `requirements`, in a version that suits the whole range.",
@@ -64,11 +70,6 @@ _IN_THE_ERROR = [
         r"No such file or directory|FileNotFoundError|Permission denied",
         "cannot open a file",
         "Scripts run in a fresh checkout: bring the file along in `files` or `models`, or give its full path.",
-    ),
-    (
-        r"driver version is insufficient|no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|not compiled with CUDA",
-        "find no GPU that they can use",
-        "Ask for one with `requires`, and check the machine with `bisector doctor --gpu`.",
     ),
     (
         r"Address already in use|couldn't bind",

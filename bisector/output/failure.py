@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from signal import Signals
 
-from bisector.capture import Capture
+from bisector.capture import NOT_COUNTED, Capture
 from bisector.output.failures.complaint import Complaint
 from bisector.output.failures.crashes import REMARK, WARNING, read_crashes, read_errors, read_last_words
 from bisector.output.failures.tracebacks import read_pytest, read_tracebacks
@@ -88,6 +88,8 @@ def failure_of(capture: Capture, harmless: Collection[str] = ()) -> Failure | No
     if loader := _loader_error(capture):
         line = loader[0].strip()
         return Failure(Complaint("loader", loader["said"], line), f"It could not be loaded: {line[:300]}.")
+    if code in NOT_RUN and (last := capture.stderr.rstrip().rpartition("\n")[2]).startswith(NOT_COUNTED):
+        return Failure(Complaint(f"exit {code}", line=last), f"{last}.")
     if code in NOT_RUN:
         return Failure(Complaint(f"exit {code}"), f"{NOT_RUN[code]} (exit {code}).")
     if capture.timed_out or code == TIMEOUT_COMMAND:

@@ -16,6 +16,7 @@ from bisector.access import without_credentials
 from bisector.artifacts.conda import Channel
 from bisector.builds import Layout
 from bisector.documents import Culprit
+from bisector.engines.host import stated_cuda
 from bisector.engines.recipes import needs_gpu
 from bisector.errors import BadInput
 from bisector.execution.folders import read_inside
@@ -124,7 +125,7 @@ class Conda(PublishedKind):
 
         def populate(tree: Path) -> None:
             layout.populate(tree)
-            Channel(fetcher_for(context), artifact["channel"]).install(
+            Channel(fetcher_for(context), artifact["channel"], stated_cuda(context.spec)).install(
                 specs, tree.parent / "env", cuda=artifact["cuda"]
             )
 
@@ -141,7 +142,7 @@ class Conda(PublishedKind):
             ]
             return {f"env/{path}" for record in records for path in json.loads(record or "{}").get("files", ())}
 
-        return replace(layout, populate=populate, variables=variables, own_files=own_files, python=False, date=None)
+        return replace(layout, populate=populate, variables=variables, own_files=own_files, python=False)
 
 
 SPACE = Conda()

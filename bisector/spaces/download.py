@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
@@ -39,19 +39,23 @@ class TagDownloads(PublishedSpace):
     kind, lack = "download", "has no download"
     fetches_ahead = True
 
-    def __init__(self, context: SearchContext, wanted: Wanted, urls: Sequence[str], subject: str) -> None:
+    def __init__(
+        self, context: SearchContext, wanted: Wanted, urls: Sequence[str], subject: str, beside: Sequence[str] = ()
+    ) -> None:
         super().__init__(context, wanted, subject)
-        self._urls, self.python = urls, any(url.endswith(("/", ".whl")) for url in urls)
+        self._urls, self._beside, self.python = urls, beside, any(url.endswith(("/", ".whl")) for url in urls)
 
     def listing(self) -> list[str]:
         assert self.source, "a job without one lists its `versions`"
         return self.family(source_tags(self.context, self.source.repo))
 
     def look_up(self, version: str) -> dict[str, Any] | None:
-        for template, url in zip(self._urls, self._filled(version), strict=True):
+        for template, url in zip(self._urls, self._filled(self._urls, version), strict=True):
             if asset := wheels.choose(self.fetcher, url) if url.endswith("/") else locate(self.fetcher, url):
                 own_name = AFTER_THE_NAME.split(file_name(template), maxsplit=1)[0]
-                return {"asset": wheels.with_digest(self.fetcher, asset), "program": own_name}
+                artifact = {"asset": wheels.with_digest(self.fetcher, asset), "program": own_name}
+                more = (locate(self.fetcher, one) for one in self._filled(self._beside, version))
+                return artifact | ({"with": found} if (found := next(filter(None, more), None)) else {})
         return None
 
     def detail(self, candidate: str) -> Culprit:
@@ -59,16 +63,20 @@ class TagDownloads(PublishedSpace):
         public = url.startswith("http") and without_credentials(url) == url
         return culprit.model_copy(update={"url": culprit.url or (re.split("[?#]", url)[0] if public else None)})
 
+    def origin(self, candidate: str) -> Origin:
+        asset = self.artifact(candidate)["asset"]
+        return Origin(candidate, package=file_name(asset["url"]).partition("-")[0] if wheels.is_wheel(asset) else "")
+
     def upcoming(self, candidate: str) -> Asset | None:
         artifact = self.artifact(candidate)
         return artifact["asset"] if artifact and not wheels.is_wheel(artifact["asset"]) else None
 
     def advice(self, version: str) -> str:
-        return "".join(f"; nothing is at {without_credentials(url)}" for url in self._filled(version)[:3])
+        return "".join(f"; nothing is at {without_credentials(url)}" for url in self._filled(self._urls, version)[:3])
 
-    def _filled(self, version: str) -> list[str]:
+    def _filled(self, urls: Sequence[str], version: str) -> list[str]:
         sha: str | None = version
-        if self.source and any("{sha" in url for url in self._urls) and not re.fullmatch("[0-9a-f]{40}", version):
+        if self.source and any("{sha" in url for url in urls) and not re.fullmatch("[0-9a-f]{40}", version):
             sha = commit_of(self.mirror(), Origin(version))
 
         def value(found: re.Match[str]) -> str:
@@ -76,7 +84,7 @@ class TagDownloads(PublishedSpace):
                 return quote((sha or version)[: int(found[1][3:] or 40)])
             return quote(re.sub(r"^\D*", "", version) if found[1] == "number" else version, safe="/+")
 
-        return [PLACEHOLDER.sub(value, url) for url in self._urls]
+        return [PLACEHOLDER.sub(value, url) for url in urls]
 
 
 class CommitDownloads(TagDownloads):
@@ -120,6 +128,10 @@ class Fields(VersionFields):
         description="Search the archives or programs at this URL, or at the first of several that has one. "
         "With {version} the candidates are the tags of `source.repo`, and with {sha} its commits",
     )
+    download_with: Urls = Field(
+        [],
+        description="A second archive to unpack with each download, such as a GPU's libraries: the first that exists",
+    )
 
 
 class Download(PublishedKind):
@@ -134,7 +146,8 @@ class Download(PublishedKind):
             )
 
     def addresses(self, spec: JobSpec) -> Iterable[tuple[str, str]]:
-        return [*super().addresses(spec), *(("download", url) for url in Fields.of(spec).download)]
+        urls = [(name, url) for name in ("download", "download_with") for url in getattr(spec, name)]
+        return [*super().addresses(spec), *urls]
 
     def searched(self, fields: Mapping[str, Any]) -> str:
         urls = fields.get("download") or ""
@@ -142,35 +155,43 @@ class Download(PublishedKind):
         return re.sub(r"^\w+://([^/]*@)?|/releases/download/.*|/[^/]*\{.*|\?.*", "", url) or "downloads"
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
-        urls, wanted = Fields.of(spec).download, Wanted.of(spec)
+        urls, beside, wanted = Fields.of(spec).download, Fields.of(spec).download_with, Wanted.of(spec)
         if wanted.versions or any(not name.startswith("sha") for url in urls for name in PLACEHOLDER.findall(url)):
-            return TagDownloads(context, wanted, urls, "the repository's tags")
-        return CommitDownloads(context, wanted, urls, "the repository's commits")
+            return TagDownloads(context, wanted, urls, "the repository's tags", beside)
+        return CommitDownloads(context, wanted, urls, "the repository's commits", beside)
 
     def lay_out(self, target: Target, context: LayoutContext) -> Layout:
-        layout, fetcher = replace(super().lay_out(target, context), date=None), fetcher_for(context)
+        layout, fetcher = super().lay_out(target, context), fetcher_for(context)
         asset: Asset = target.artifact["asset"]
         if wheels.is_wheel(asset):
             return wheels.installing(layout, asset, fetcher)
+
+        def bring(one: Asset, tree: Path) -> str | None:
+            """The name of the program, if that is all that the download is."""
+            with fetched(fetcher, one, afresh=bool(target.rebuild)) as file:
+                if target.upcoming and one is asset:
+                    _ahead.start(fetcher, target.upcoming)
+                name = re.sub(r"\.(gz|xz|zst|bz2)$", "", file_name(one["url"]))
+                try:
+                    return name if unpack(file, tree, name, context.watch) else None
+                except Unbuildable as error:
+                    raise Unbuildable(f"{file_name(one['url'])}: {error}") from None
 
         def populate(tree: Path) -> None:
             layout.populate(tree)
             checked_out = set(find_programs(tree))
             _ahead.give_way_to(asset)
-            with fetched(fetcher, asset, afresh=bool(target.rebuild)) as file:
-                if target.upcoming:
-                    _ahead.start(fetcher, target.upcoming)
-                name = re.sub(r"\.(gz|xz|zst|bz2)$", "", file_name(asset["url"]))
-                try:
-                    bare = unpack(file, tree, name, context.watch)
-                except Unbuildable as error:
-                    raise Unbuildable(f"{file_name(asset['url'])}: {error}") from None
+            bare = bring(asset, tree)
             if bare and (link := tree / target.artifact["program"]) != tree and not link.exists():
-                link.symlink_to(name)
+                link.symlink_to(bare)
+            if "with" in target.artifact:
+                bring(target.artifact["with"], tree)
             note_programs(tree.parent, set(find_programs(tree)) - checked_out)
 
         def variables(slot: Path, seen_as: Path, env: Mapping[str, str]) -> Mapping[str, str]:
-            return search_paths(folders_of(noted_programs(slot)), slot / "tree", seen_as / "tree", env)
+            # The second archive may be a folder of libraries with no program.
+            others = [PurePosixPath(one.name) for one in sorted(slot.glob("tree/*/")) if "with" in target.artifact]
+            return search_paths(folders_of(noted_programs(slot)), slot / "tree", seen_as / "tree", env, others)
 
         return replace(layout, populate=populate, variables=variables)
 

@@ -14,12 +14,12 @@ from pydantic import AfterValidator, Field
 from bisector.artifacts.images import entry_point_script, unpacked
 from bisector.artifacts.registry import Repository, registry_url
 from bisector.builds import Layout
-from bisector.documents import Culprit
+from bisector.documents import Culprit, Ends
 from bisector.engines.servers import CLIENT_PATHS
 from bisector.errors import BadInput, Unbuildable
 from bisector.execution.folders import read_inside, write_inside
-from bisector.execution.image import ImageRunner
-from bisector.spaces.base import Origin, Space
+from bisector.execution.image import ImageRunner, resolve_inside
+from bisector.spaces.base import Origin, Space, announce
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import spelled
 from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted, fetcher_for
@@ -35,6 +35,7 @@ TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 ENTRY_POINT = "entrypoint"  # the program on PATH that starts the image's own
 REVISION_LABELS = ("ai.vllm.build.commit", "ai.sglang.build.commit", "org.opencontainers.image.revision")
 SOURCE_LABEL = "org.opencontainers.image.source"
+LOCAL_AI = re.compile(r"\b(localai/localai|go-skynet/local-ai)$")
 MAX_DATED = 50  # tags that are asked for their dates when nothing else orders them; registries limit such requests
 MAX_VARIABLES = 4 << 20  # bytes
 
@@ -53,6 +54,18 @@ class ImageTags(PublishedSpace):
         good, bad = (given and tag(given) for given in (wanted.good, wanted.bad))
         super().__init__(context, Wanted(good, bad, [*map(tag, wanted.versions)], wanted.source), f"the tags of {name}")
         self._repository = Repository(self.fetcher, name)
+
+    def ends(self) -> Ends:
+        ends = super().ends()
+        if LOCAL_AI.search(self._repository.name) and any(map(_fetches_its_engine, (*ends.good, ends.bad))):
+            said = "From 3.2, LocalAI's images hold no engine, and each fetches the latest when it starts"
+            if not self.context.spec.setup:
+                raise BadInput(
+                    f"image: {said}, so every run would test the same one. Search the engine itself, or to search "
+                    "the rest of LocalAI, install one version of its back end in `setup`"
+                )
+            announce(self.memory, "engine_not_in_image", f"{said}. So only the rest of LocalAI is searched.")
+        return ends
 
     def listing(self) -> list[str]:
         return self.family(self._repository.tags(), aliases=True)
@@ -94,6 +107,11 @@ class ImageTags(PublishedSpace):
             return {"revision": next(shas, None), "repo": labels.get(SOURCE_LABEL), "date": date * (date > "2000")}
 
         return self.memory.fact(f"about/{self.subject}/{tag}", ask)
+
+
+def _fetches_its_engine(tag: str) -> bool:
+    version = re.match(r"v?(\d+)\.(\d+)", tag)
+    return (int(version[1]), int(version[2])) >= (3, 2) if version else tag.startswith(("latest", "master"))
 
 
 def _split(reference: str) -> tuple[str, str]:
@@ -156,6 +174,10 @@ class Images(PublishedKind):
                 program = PurePosixPath(image.folder, *image.entry_point[:1])
                 path = [image.variables["PATH"], str(program.parent if image.entry_point else program), image.folder]
                 variables = {**image.variables, "PATH": ":".join(dict.fromkeys(path)), "BISECT_IMAGE": name}
+                # llama.cpp's find the libraries beside them only from that folder, and scripts start in another.
+                if (folder := resolve_inside(image.root, image.folder)) and any(folder.glob("lib*.so*")):
+                    libraries = filter(None, [variables.get("LD_LIBRARY_PATH"), image.folder])
+                    variables["LD_LIBRARY_PATH"] = ":".join(libraries)
                 write_inside(tree.parent, "variables.json", json.dumps(variables))
                 write_inside(tree.parent, f"bin/{ENTRY_POINT}", entry_point_script(image))
 
@@ -165,7 +187,7 @@ class Images(PublishedKind):
 
         own_port = bool(server and server.start.strip() == ENTRY_POINT)
         runner = partial(ImageRunner, image=opened, packages=CLIENT_PATHS, own_port=own_port)
-        return replace(layout, populate=populate, variables=variables, runner=runner, python=False, date=None)
+        return replace(layout, populate=populate, variables=variables, runner=runner, python=False)
 
 
 SPACE = Images()

@@ -83,6 +83,11 @@ class SpaceKind(SpaceDefinition, ABC):
             except (DoesNotApply, MissingSubmodule) as error:
                 problem = str(error)
 
+        if target.date:
+            date = datetime.fromisoformat(target.date)
+        elif spec.space.installs:  # the checkout's date says nothing of what suits a ready-made version
+            date = None
+
         def populate(tree: Path) -> None:
             if problem:
                 raise Unbuildable(problem)
@@ -90,7 +95,7 @@ class SpaceKind(SpaceDefinition, ABC):
             tree.mkdir(exist_ok=True)  # a job with no `repo` has no checkout
 
         return Layout(
-            key=digest(target.tree_key, target.artifact, spec.sparse, patches),
+            key=digest(target.tree_key, target.artifact, target.date, spec.sparse, patches),
             candidate=target.candidate,
             populate=checkout.GitCheckout(parts, spec.sparse) if parts and not patches else populate,
             date=date,

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +14,11 @@ from bisector.documents import Culprit, Ends, Note
 from bisector.engines.recipes import find_recipe
 from bisector.errors import BadInput
 from bisector.git import Mirror
-from bisector.spaces.base import CandidatesChanged, Space, Survey, announce, growing_steps
+from bisector.spaces.base import CandidatesChanged, Origin, Space, Survey, announce, growing_steps
 from bisector.spaces.kind import LayoutContext, SearchContext, SpaceKind
-from bisector.spaces.naming import PIECE, Family, in_order, position, spelled
+from bisector.spaces.naming import BUILD_NUMBER, PIECE, Family, in_order, position, spelled
 from bisector.spaces.order import ancestry, listed, oldest_first, survey_of
-from bisector.spaces.revisions import by_history, nearest_note, source_mirror
+from bisector.spaces.revisions import by_history, commit_of, nearest_note, source_mirror
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec, SpecError
 from bisector.spec.source import Source, SourceFields, VersionFields
@@ -68,6 +68,7 @@ class PublishedSpace(Space):
         self.source = wanted.source
         self.fetcher = Fetcher(context.settings.home, context.by, Watch(context.mirrors.stop or Watch().stop))
         self._notes: list[tuple[str, str]] = []
+        self.gap: Callable[[str], str] = lambda version: ""  # says why a version has nothing, if that is known
         self._shown = ""  # the family of tags that `listing` took, if it took one
 
     @abstractmethod
@@ -89,10 +90,20 @@ class PublishedSpace(Space):
             self._passed_over.update(self._missing_near(candidate))
             raise CandidatesChanged
         ends = [
-            {"candidate": end, "artifact": self.artifact(end)} for end in (self._line["good"], self._line["bad"]) if end
+            {"candidate": end, "artifact": self.artifact(end), "date": self._date(end)}
+            for end in filter(None, (self._line["good"], self._line["bad"]))
         ]
-        at = self.context.commits.bad or None
-        return self.context.set(Target(candidate, at, space=self.kind, artifact=artifact, ends=ends))
+        at, date = self.context.commits.bad or None, self._date(candidate)
+        return self.context.set(Target(candidate, at, space=self.kind, artifact=artifact, date=date, ends=ends))
+
+    def _date(self, version: str) -> str:
+        """A wheel gets the dependencies of its commit's time."""
+
+        def find() -> str:
+            sha = commit_of(mirror := self.mirror(), Origin(version))
+            return mirror.git("log", "-1", "--format=%cI", sha, "--").strip() if sha else ""
+
+        return self.memory.fact(f"date/{self.subject}/{version}", find) if self.python and self.source else ""
 
     def describe(self, candidates: Sequence[str]) -> list[Culprit]:
         return [Culprit(id=one, title=one) for one in candidates]
@@ -109,10 +120,20 @@ class PublishedSpace(Space):
     def notes(self, culprit: str, before: str) -> list[Note]:
         names = self._line["names"]
         if before not in names or not (skipped := names[names.index(before) + 1 : names.index(culprit)]):
-            return []
+            return self._unlisted(culprit, before)
         shown = ", ".join(skipped) if len(skipped) <= 4 else f"{len(skipped):,} from {skipped[0]} to {skipped[-1]}"
         message = f"Between {before} and {culprit}, each {self.noun} that {self.lack} was passed over: {shown}."
-        return [Note(code="passed_over", message=message)]
+        return [Note(code="passed_over", message=f"{message} {self.gap(skipped[len(skipped) // 2])}".strip())]
+
+    def _unlisted(self, culprit: str, before: str) -> list[Note]:
+        """A registry does not list the builds of which it has no image."""
+        first, last = (BUILD_NUMBER.fullmatch(name) for name in (before, culprit))
+        if not (first and last and int(last[2]) - int(first[2]) > 1):
+            return []
+        why = self.gap(str((int(first[2]) + int(last[2])) // 2))
+        return [Note(code="passed_over", message=f"Nothing is published between {before} and {culprit}. {why}")] * bool(
+            why
+        )
 
     def artifact(self, version: str) -> Any:
         return self.memory.fact(f"artifact/{self.subject}/{version}", lambda: self.look_up(version))
@@ -198,15 +219,18 @@ class PublishedSpace(Space):
     def _stand_in(self, field: str, wanted: str | None, names: list[str], at: float, *, newer: bool) -> str:
         """The end itself if it is published, or else the nearest that is, on the side away from the other end."""
         outward = names[math.ceil(at) :] if newer else names[: math.floor(at) + 1][::-1]
+        why = f". {gap.rstrip('.')}" if (gap := self.gap(wanted or "")) else ""
         if not outward:
-            raise BadInput(f"{field}: {wanted!r} is beyond {self.subject}, which go from {names[0]} to {names[-1]}")
+            raise BadInput(
+                f"{field}: {wanted!r} is beyond {self.subject}, which go from {names[0]} to {names[-1]}{why}"
+            )
         found = next((name for name in outward[:MAX_STAND_INS] if self.artifact(name) is not None), None)
         if found is None:
             beside = f"{'newer' if newer else 'older'} {self.noun} near it"
-            raise BadInput(f"{field}: {outward[0]} {self.lack}, like every {beside}{self.advice(outward[0])}")
+            raise BadInput(f"{field}: {outward[0]} {self.lack}, like every {beside}{why or self.advice(outward[0])}")
         if wanted and (at % 1 or found != outward[0]):
             lack = f"is not among {self.subject}" if at % 1 else self.lack
-            self.note("nearest_version", nearest_note(field, wanted, lack, found))
+            self.note("nearest_version", f"{nearest_note(field, wanted, lack, found)} {gap}".strip())
         return found
 
 

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field
 from bisector.builds import Layout
 from bisector.builds.python.index_client import Index, Release
 from bisector.documents import Culprit, Ends, Note
+from bisector.engines.recipes import find_recipe
 from bisector.errors import BadInput
 from bisector.git import Mirror
 from bisector.spaces.base import Memory, Origin, Space, Survey, announce, growing_steps
@@ -38,6 +39,7 @@ class ReleaseSpace(Space):
     versions: Sequence[str] = ()  # in place of the index's own list
     source: Source | None = None
     mirror: Callable[[], Mirror] | None = None  # of `source`
+    dated: bool = False  # a release gets the dependencies of its own date
 
     noun, published, python = "release", True, True
 
@@ -62,8 +64,14 @@ class ReleaseSpace(Space):
         if not (target := self.place(candidate)).artifact:  # a pin in a checkout
             return target
         ends = self.memory.cached(f"ends/{self.package}/{self.good}/{self.bad}", self.ends)
-        marks = [{"candidate": end, "artifact": self.place(end).artifact} for end in (*ends.good, ends.bad)]
-        return replace(target, ends=marks)
+        marks = [
+            {"candidate": end, "artifact": self.place(end).artifact, "date": self._date(end)}
+            for end in (*ends.good, ends.bad)
+        ]
+        return replace(target, ends=marks, date=self._date(candidate))
+
+    def _date(self, candidate: str) -> str:
+        return self._releases()[candidate]["date"] if self.dated else ""
 
     def describe(self, candidates: Sequence[str]) -> list[Culprit]:
         releases = self._releases()
@@ -224,11 +232,12 @@ class Releases(PublishedKind):
             wanted.versions,
             wanted.source,
             mirror,
+            # A checkout that is installed too is the same for every release, and so must be what it depends on.
+            dated=not (spec.repo and spec.recipe and not find_recipe(spec).prebuilt(spec)),
         )
 
     def lay_out(self, target: Target, context: LayoutContext) -> Layout:
-        # The checkout's date says nothing about which dependencies suit the release.
-        return replace(super().lay_out(target, context), requirement=target.artifact, date=None)
+        return replace(super().lay_out(target, context), requirement=target.artifact)
 
 
 SPACE = Releases()

@@ -88,7 +88,6 @@ class SourceBuilds(SpaceKind):
             variables=variables,
             afterwards=tuple(afterwards),
             python=target.artifact["python"] or None,
-            date=None,  # the versions got today's dependencies, and only the commit is to differ
         )
 
 

@@ -19,6 +19,7 @@ class Target:
     run_env: Mapping[str, str] = field(default_factory=dict)
     space: str = DEFAULT_SPACE  # the name of the space that lays it out
     artifact: Any = None  # JSON that tells that space what to add to the checkout; another value means another build
+    date: str = ""  # when it was published, in ISO form, if its Python dependencies are to be those of that time
     upcoming: Any = field(default=None, compare=False)  # JSON for what the space may fetch ahead; it is part of no key
     undone: Sequence[str] = ()  # the candidates whose changes `patch` takes out
     rebuild: int = 0  # any number but 0 asks for a clean build, which shares nothing compiled or generated
@@ -40,7 +41,7 @@ class Target:
 
     @property
     def _build_inputs(self) -> str:
-        return digest(self.tree_key, self.artifact, self.build_env)
+        return digest(self.tree_key, self.artifact, self.build_env, *filter(None, [self.date]))
 
     def setting(self, variables: Mapping[str, str], built_in: Collection[str]) -> Self:
         """With `variables` set. Only those in `built_in` make it another build."""

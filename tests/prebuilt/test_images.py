@@ -20,6 +20,7 @@ from bisector.spaces import LayoutContext, Target, space_kind
 from bisector.spec import parse_spec
 from support.history import FAILS, PASSES, Repo, engine
 from support.jobs import bisect, notes
+from support.needs import require
 from support.published import ImageRegistry, script, system_layer, tar
 
 LOGIN = ("robot", "secret", "$2b$04$53LL9hNxQMX8PwyC9SOsdO8uyq7MZJZRHL15n7ORDKBNDhEvbIvlS")
@@ -93,9 +94,46 @@ def test_tags_are_ordered_by_history_share_their_layers_and_lead_to_the_commit(r
 def test_a_script_sees_the_images_files_and_variables_and_not_the_workers(registry, base, run, monkeypatch):
     monkeypatch.setenv("WORKERS_OWN", "seen")
     registry.push("toy/b:1", [base, tar({"etc/motto": b"inside"})], Env=["A=image", "B=image"], Volumes={"/data": {}})
-    repro = "echo $A $B $WORKERS_OWN $(</etc/motto) /usr/bin/*; echo >/data/x && echo kept; echo >/etc/motto || echo no"
+    repro = "echo $A $B $WORKERS_OWN $(</etc/motto) /usr/bin/*; echo >/data/x && echo kept"
     capture = run("toy/b:1", admin=False, env={"B": "job"}, setup="[ -n $https_proxy ]", repro=repro)
-    assert capture.stdout.split() == ["image", "job", "inside", "/usr/bin/*", "kept", "no"]
+    assert capture.stdout.split() == ["image", "job", "inside", "/usr/bin/*", "kept"]
+
+
+def test_llama_cpps_cuda_image_finds_the_libraries_in_its_working_folder(registry, base, run, tmp_path):
+    """As in its Dockerfile: everything is in /app, which only an empty entry of the program's RUNPATH leads to."""
+    library = 'int puts(char *); void run(void) { puts("Available devices:\\n  CUDA0: A100"); }'
+    program = "void run(void); int main(void) { run(); }"
+    for code, options in ((library, "-shared -fPIC -o libllama.so"), (program, "-L. -lllama -Wl,-rpath,: -o cli")):
+        subprocess.run(["cc", "-xc", "-", *options.split()], input=code, text=True, check=True, cwd=tmp_path)
+    app = {"app/llama-cli": (tmp_path / "cli").read_bytes(), "app/libllama.so": (tmp_path / "libllama.so").read_bytes()}
+    settings = {
+        "Entrypoint": ["/app/llama-cli"],
+        "WorkingDir": "/app",
+        "Env": ["LD_LIBRARY_PATH=/usr/local/cuda/lib64"],
+    }
+    registry.push("toy/llama:1", [base, tar(app | {"bin/sh": (b"2", "bash")})], **settings)
+    capture = run("toy/llama:1", recipe={"kind": "llama.cpp", "backend": "cuda"}, repro=".llama/cli")
+    assert not capture.failed, capture.log
+
+
+def test_a_run_may_write_where_tgi_does_and_nothing_of_it_stays(registry, run, tmp_path):
+    require("--overlay" in subprocess.getoutput("bwrap --help"), "bubblewrap 0.11")
+    (model := tmp_path / "model").mkdir()
+    (model / "pytorch_model.bin").touch()
+    writes = "mkdir /data out && echo >$BISECT_MODEL_MAIN/model.safetensors && echo changed >>README"
+    files = {"tgi-entrypoint.sh": script(writes), "usr/src/README": b"", "etc/resolv.conf": (b"2", "/run/gone")}
+    settings = {"Entrypoint": ["/tgi-entrypoint.sh"], "WorkingDir": "/usr/src", "Env": ["HF_HOME=/data"]}
+    registry.push("toy/tgi:1", [system_layer("bash", "mkdir"), tar(files)], **settings)
+    for _ in range(2):
+        capture = run("toy/tgi:1", models={"main": {"path": str(model)}}, setup="! mkdir /data")
+        assert (capture.failed, [one.name for one in model.iterdir()]) == (False, ["pytorch_model.bin"]), capture.log
+
+
+def test_local_ais_images_that_hold_no_engine_are_refused(registry, base):
+    for tag in ("v3.1.0", "v3.2.0"):
+        registry.push(f"localai/localai:{tag}", [base])
+    document = bisect({"image": f"{registry.host}/localai/localai", "good": "v3.1.0", "repro": "true"})
+    assert "hold no engine" in document.error
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,12 @@
 import shutil
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from bisector.builds import check_spec
 from bisector.builds.builder import Builder
 from bisector.builds.layout import Layout
-from bisector.capture import Capture
-from bisector.engines.recipes import Tree, find_recipe
 from bisector.errors import BadInput
 from bisector.execution.context import Job, Watch
 from bisector.spec import parse_spec
@@ -39,6 +36,7 @@ int main(int argc, char **argv) {
     }
     if (chats && !find("-no-cnv")) pause();
     if (getenv("LOG")) fprintf(stderr, "%s\n", getenv("LOG"));
+    else if (getenv("TOOLKIT")) fputs("ggml_cuda_init: found 1 CUDA devices:\n", stderr);
     char prompt[4096] = "";
     prompt[fread(prompt, 1, sizeof prompt - 1, fopen(argv[find("-f") + 1], "r")) - 1] = 0;
     if (!find("--no-display-prompt")) printf("<s> %s", prompt);
@@ -245,17 +243,6 @@ def test_a_run_that_falls_back_to_the_cpu_is_refused(run):
     assert exit_code("warning: no usable GPU found, --gpu-layers option will be ignored") == 125
     assert exit_code("llama_new_context_with_model: n_ctx = 512") == 125
     assert exit_code("ggml_init_cublas: found 1 CUDA devices:\nllama_new_context_with_model: n_ctx = 512") == 0
-
-
-def test_vulkan_on_a_driver_that_imitates_a_gpu_is_refused():
-    def exit_code(log):
-        spec = spec_of(backend="vulkan")
-        return find_recipe(spec).launch(spec, Tree(Path("/absent")), {}).review(Capture(stderr=log)).exit_code
-
-    assert exit_code("ggml_vulkan: Warning: Device type is CPU. This is probably not the device you want.") == 125
-    assert exit_code("llama_model_load_from_file_impl: using device Vulkan0 (llvmpipe (LLVM 15.0.6, 256 bits))") == 125
-    assert exit_code("ggml_vulkan: Error: No devices found.") == 125
-    assert exit_code("ggml_vulkan: 0 = AMD Radeon RX 6800 (RADV NAVI21) (radv) | uma: 0 | fp16: 1") == 0
 
 
 def test_a_crash_keeps_its_signal_and_its_output(run):

@@ -21,6 +21,7 @@ OWN_BUILD = re.compile(r"Failed to build `([\w.-]+ @ )?file:")
 class Cutoff:
     def __init__(self, date: datetime | None, exempt: Iterable[str], index: Index) -> None:
         self._date, self._index = date, index
+        self.has_extra_index = False  # one that a recipe adds
         self._exempt = {str(canonicalize_name(name)) for name in exempt}
         self._asked: set[str] = set()
         self._forced: set[str] = set()
@@ -38,7 +39,7 @@ class Cutoff:
         if self._date is None:
             return False
         undated = {str(canonicalize_name(name)): file for file, name in UNDATED.findall(log)}
-        if undated and len(index_settings(self._index.spec).urls) == 1:
+        if undated and len(index_settings(self._index.spec).urls) == 1 and not self.has_extra_index:
             self._date = None
             return True
         names = [*TOO_NEW.findall(log), *TOO_OLD.findall(log)] if failed else []

@@ -24,6 +24,7 @@ PLAIN_COMPLETION = ("-no-cnv", NO_ECHO, "--no-escape")
 ONLY_CHATS = "--show-timings"  # a flag of the llama-cli that replaced the one which completes a text
 END_OF_TEXT = "[end of text]"
 SLOTS = ("-np", "--parallel")
+VERBOSITY = ("-lv", "--verbosity", "--log-verbosity", "-v", "--verbose", "--log-disable")
 ENGINE_TEMPLATE = {"--jinja", "--no-jinja", "--chat-template", "--chat-template-file"}
 CONTEXT_STEP = 256  # newer versions round up to this themselves
 MAX_OUTPUT = 16 << 20  # bytes kept in memory of a program that prints without end
@@ -52,7 +53,7 @@ def run(plan: Json) -> int:
         return _serve(plan, given, options, context, template)
     if flags.knows(ONLY_CHATS):
         return _refuse("this llama-cli only chats, and there is no llama-completion beside it")
-    return _complete_all(plan, flags, flags.respell(given), options, template)
+    return _complete_all(plan, flags, flags.respell(given), options | _verbosity(flags, plan), template)
 
 
 def _flags(program: str, known: Sequence[str] = ()) -> Flags | None:
@@ -60,6 +61,11 @@ def _flags(program: str, known: Sequence[str] = ()) -> Flags | None:
     asked = session.start([program, "--help"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     text = asked.communicate()[0].decode(errors="replace")
     return None if asked.returncode == MISSING and not text else Flags(" ".join([*known, "\n", text]))
+
+
+def _verbosity(flags: Flags, plan: Json) -> Options:
+    """Since May 2026 the default level does not say where the model went. Before that, this one was a flood."""
+    return {VERBOSITY: 4} if plan["settings"]["layers"] and flags.knows("4: trace") else {}
 
 
 def _command(words: list[str], options: Options, given: list[str]) -> list[str]:
@@ -75,12 +81,16 @@ def _serve(plan: Json, given: list[str], options: Options, context: int | None, 
         return _refuse("this version has no llama.cpp program that can answer the prompts")
     asked = [value for flag, value in pairwise(given) if flag in SLOTS and value.isdecimal()]
     slots = max(1, int(asked[-1])) if asked else plan["concurrency"]
-    options = options | {
-        ("-c", "--ctx-size"): context and context * slots,  # the slots divide it between them
-        SLOTS: slots if slots > 1 else None,
-        ("--host",): "127.0.0.1",
-        ("--port",): os.environ["BISECT_PORT"],
-    }
+    options = (
+        options
+        | _verbosity(flags, plan)
+        | {
+            ("-c", "--ctx-size"): context and context * slots,  # the slots divide it between them
+            SLOTS: slots if slots > 1 else None,
+            ("--host",): "127.0.0.1",
+            ("--port",): os.environ["BISECT_PORT"],
+        }
+    )
     batching = ["-cb"] if slots > 1 and flags.knows("-cb") else []  # the default only since March 2024
     plan = plan | {"start": _command([SERVER, *batching], options, flags.respell(given))}
     if ENGINE_TEMPLATE.intersection(given):  # the job is about llama.cpp's own handling of templates
@@ -153,5 +163,5 @@ def _answer(printed: str, template: ChatTemplate) -> Answer:
 
 
 def _refuse(reason: str) -> int:
-    print(f"llama.cpp recipe: error: {reason}", file=sys.stderr)
+    print(f"Not counted: {reason}", file=sys.stderr)
     return UNTESTABLE

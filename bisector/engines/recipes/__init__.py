@@ -6,11 +6,12 @@ A recipe is one module in this package with a `RECIPE` in it.
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bisector.capture import Capture
+from bisector.engines.devices import ALLOW_SOFTWARE, ANY_GPU, DeviceNeed
 from bisector.engines.knobs import ARGS, Cautious
 from bisector.errors import BadInput
 from bisector.execution.folders import read_inside
@@ -45,6 +46,7 @@ class Launch:
     server: Server | None = None
     files: Mapping[str, str] = field(default_factory=dict)  # placed in the tree for this run
     review: Callable[[Capture], Capture] = lambda capture: capture  # may add replies, or refuse the run with exit 125
+    device: DeviceNeed | None = None
 
 
 class Recipe:
@@ -64,6 +66,14 @@ class Recipe:
     def prebuilt(self, spec: JobSpec) -> dict[str, Any]:
         """The spec fields that `prebuilt: true` stands for, which say where the engine's makers publish it."""
         return {}
+
+    def pointer(self, version: str) -> str | None:
+        """For a release that only points at a build: the URL of a text that names the build."""
+        return None
+
+    def gap(self, spec: JobSpec, version: str) -> str:
+        """A sentence on why nothing of `prebuilt` is published for this version, where that is known."""
+        return ""
 
     def gguf_models(self, spec: JobSpec) -> Collection[str]:
         """The names of the models that must be GGUF files. One in Hugging Face's own format is converted."""
@@ -179,13 +189,13 @@ def tensor_parallel(spec: JobSpec, flag: str) -> str:
     return f"{flag} {spec.requires.gpus}" if (spec.requires.gpus or 0) > 1 and not chosen else ""
 
 
-FELL_BACK = "so the run fell back to the CPU"
-
-
-def fell_back(capture: Capture, reason: str) -> Capture:
-    """An engine that finds no GPU carries on with the CPU, where a GPU bug looks fixed. That run is untestable."""
-    stderr = f"{capture.stderr}\n{reason}, {FELL_BACK}".lstrip()
-    return replace(capture, exit_code=125, signal=None, timed_out=False, server_error=None, stderr=stderr)
+def device_need(spec: JobSpec, env: Mapping[str, str], backend: str = ANY_GPU, chosen: str = "") -> DeviceNeed | None:
+    """`chosen` is a pattern of the arguments with which a job decides for itself what goes on the device."""
+    if backend == "cpu" or (backend == ANY_GPU and not needs_gpu(spec)) or not insists_on_its_device(spec, env):
+        return None
+    own = not starts_engine(spec)
+    may_idle = own or bool(chosen and any(re.match(chosen, word) for word in arguments(spec)))
+    return DeviceNeed(find_recipe(spec).name, backend, "", may_idle, own, bool(env.get(ALLOW_SOFTWARE)))
 
 
 def check_spec(spec: JobSpec) -> None:

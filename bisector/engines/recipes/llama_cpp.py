@@ -5,10 +5,13 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bisector.capture import Capture
 from bisector.engines.client.llama_cpp import ENGINE_TEMPLATE, PLAIN_COMPLETION
+from bisector.engines.devices import not_counted
+from bisector.engines.host import is_arm, is_mac
 from bisector.engines.prompts import context_size
 from bisector.engines.recipes import (
     Launch,
@@ -16,12 +19,12 @@ from bisector.engines.recipes import (
     Tree,
     arguments,
     check_engine,
-    fell_back,
-    insists_on_its_device,
+    device_need,
     needs_gpu,
     starts_engine,
     with_arguments,
 )
+from bisector.engines.recipes import llama_cpp_releases as releases
 from bisector.engines.recipes.llama_cpp_build import CLI, GPU_BACKENDS, SERVER, Program, build_script
 from bisector.engines.recipes.llama_cpp_settings import CAUTIOUS
 from bisector.engines.servers import Driver
@@ -29,22 +32,14 @@ from bisector.errors import BadInput
 from bisector.plugins import installed
 from bisector.spec import JobSpec
 
-REPO = "https://github.com/ggml-org/llama.cpp"
-ARCHIVES = {"cpu": "ubuntu-x64", "vulkan": "ubuntu-vulkan-x64"}
-IMAGES = {"cuda": "cuda", "hip": "rocm", "sycl": "intel"}  # the archives for these are recent, or missing
-
 FLAG_SOURCES = ("common/arg.cpp", "common/common.cpp", "examples/common.cpp")
 INTERACTIVE = {"-i", "--interactive", "-if", "--interactive-first", "-ins", "--instruct", "-cnv", "--conversation"}
 LAYERS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
 ALL_LAYERS = 999
 SMALLEST_CONTEXT = 1024
 
-NO_GPU = re.compile(
-    r"no usable GPU found|not compiled with GPU offload|failed to initialize (CUDA|ROCm)"
-    r"|no \w+ devices found|found 0 \w+ devices|ggml_vulkan: (Error: )?No devices found"
-    r"|Device type is CPU|[Vv]ulkan.*\b(llvmpipe|SwiftShader)"  # these drivers imitate a GPU on the processor
-)
-FOUND_GPU = re.compile(r"found [1-9]\d* (CUDA|ROCm) devices")
+CHOOSES_DEVICE = "(-ngl|--(n-)?gpu-layers|-dev|--device|-ot|--override-tensor)$"
+UNLOADABLE = re.compile(r"\b(lib(?:llama|ggml)[\w-]*\.so): cannot open shared object")
 
 # Folders come first and names second, or a newer llama.cpp that the worker has would be taken for an old candidate.
 FIND_ON_PATH = """\
@@ -74,14 +69,14 @@ class LlamaCpp(Recipe):
             raise BadInput("recipe.backend: 'cpu' would ignore the GPU layers in 'args'; choose a GPU back end")
 
     def prebuilt(self, spec: JobSpec) -> dict[str, Any]:
-        backend, source = _backend(spec), {"repo": REPO, "recipe": spec.fields()["recipe"]}
-        if backend in IMAGES:
-            family = f"{'server' if _serves(spec) else 'light'}-{IMAGES[backend]}"
-            return {"image": f"ghcr.io/ggml-org/llama.cpp:{family}-{{version}}", "source": source}
-        if backend not in ARCHIVES:
-            return {}
-        archive = f"{REPO}/releases/download/{{version}}/llama-{{version}}-bin-{ARCHIVES[backend]}"
-        return {"download": [f"{archive}.tar.gz", f"{archive}.zip"], "source": source}
+        places = releases.places(spec, _backend(spec), serves=_serves(spec))
+        return places | {"source": {"repo": releases.REPO, "recipe": spec.fields()["recipe"]}}
+
+    def pointer(self, version: str) -> str | None:
+        return releases.pointer(version)
+
+    def gap(self, spec: JobSpec, version: str) -> str:
+        return releases.gap(spec, _backend(spec), version)
 
     def gguf_models(self, spec: JobSpec) -> list[str]:
         return list(spec.models) if starts_engine(spec) else []  # a job's own script may do its own converting
@@ -99,31 +94,37 @@ class LlamaCpp(Recipe):
         return build_script(tree, SERVER if _serves(spec) else CLI, _backend(spec))
 
     def help(self, spec: JobSpec) -> str:
-        program = f".llama/{(SERVER if _serves(spec) else CLI).name}"
-        return f"{program} --help; {program} --list-devices 2>/dev/null; true"
+        return f"{_program(spec)} --help; {_program(spec)} --list-devices 2>/dev/null; true"
 
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
         backend = _backend(spec)
-        needed = backend if insists_on_its_device(spec, env) else "cpu"
         files = _links(CLI, SERVER) | _links(SERVER, CLI) if spec.space.installs else {}
+        if device := device_need(spec, env, backend, CHOOSES_DEVICE):
+            # An image may hold only the server.
+            listing = f"{_program(spec)} --list-devices || {{ [ $? = 127 ] && .llama/server --list-devices; }}"
+            device = replace(device, listing=listing)
         if not starts_engine(spec):
-            return Launch(spec.repro, spec.server, files, lambda capture: _refuse_fallback(capture, needed))
+            return Launch(spec.repro, spec.server, files, partial(_skip_broken_zip, spec, tree), device)
         sources = "".join(map(tree.read, FLAG_SOURCES))
         settings = {
             "serves": _serves(spec),
             "context": context_size(spec, env, SMALLEST_CONTEXT),
-            "layers": None if backend == "cpu" else ALL_LAYERS,  # older versions offload nothing unless asked
+            # Older versions offload nothing unless asked, and a Mac's downloads everything.
+            "layers": ALL_LAYERS if backend != "cpu" else 0 if is_mac() else None,
             "known": [flag for flag in PLAIN_COMPLETION if f'"{flag}"' in sources],  # --help may leave some out
         }
         script = with_arguments(spec, r'printf "%s\0" args "${args[@]}"')
 
         def review(capture: Capture) -> Capture:
-            capture = _refuse_fallback(capture, needed)
+            capture = _skip_broken_zip(spec, tree, capture)
             return capture if capture.failed or spec.repro else replace(capture, stdout="")  # the reply holds it
 
-        return Launch(
-            spec.repro, Driver(start=script, api="llama.cpp", driver="llama_cpp", settings=settings), files, review
-        )
+        driver = Driver(start=script, api="llama.cpp", driver="llama_cpp", settings=settings)
+        return Launch(spec.repro, driver, files, review, device)
+
+
+def _program(spec: JobSpec) -> str:
+    return f".llama/{(SERVER if _serves(spec) else CLI).name}"
 
 
 def _links(program: Program, other: Program) -> dict[str, str]:
@@ -137,12 +138,13 @@ def _offloads(spec: JobSpec) -> bool:
 
 
 def _backend(spec: JobSpec) -> str:
-    return (spec.recipe and spec.recipe.backend) or ("cuda" if needs_gpu(spec) or _offloads(spec) else "cpu")
+    on_a_gpu = needs_gpu(spec) or _offloads(spec) or (is_mac() and is_arm())
+    return (spec.recipe and spec.recipe.backend) or (("metal" if is_mac() else "cuda") if on_a_gpu else "cpu")
 
 
 def _serves(spec: JobSpec) -> bool:
     """The command-line program completes one text. It counts no tokens, and gives no log-probabilities."""
-    if spec.server or spec.repro:
+    if spec.server or spec.repro or not spec.prompts:
         return bool(spec.server) or starts_engine(spec)
     first, *others = spec.prompts
     more_than_a_text = others or first.repeat > 1 or first.pad_to_tokens or first.turns or first.request
@@ -152,13 +154,12 @@ def _serves(spec: JobSpec) -> bool:
     return bool(more_than_a_text or wants_a_server or ENGINE_TEMPLATE.intersection(arguments(spec)))
 
 
-def _refuse_fallback(capture: Capture, backend: str) -> Capture:
-    log = capture.stderr + capture.server_log
-    # Some versions say nothing of it: they load the model without having listed any device.
-    silent = backend in ("cuda", "hip") and "llama_new_context_with_model" in log and not FOUND_GPU.search(log)
-    if backend == "cpu" or not (silent or NO_GPU.search(log)):
-        return capture
-    return fell_back(capture, f"llama.cpp recipe: error: found no {backend} device")
+def _skip_broken_zip(spec: JobSpec, tree: Tree, capture: Capture) -> Capture:
+    """It would be blamed for whatever the job is about."""
+    known = getattr(spec, "prebuilt", False) and (releases.build_number(tree.candidate) or 0) in releases.BROKEN_ZIPS
+    if known and (missing := UNLOADABLE.search(capture.log)):
+        return not_counted(capture, f"this archive was published without {missing[1]}")
+    return capture
 
 
 RECIPE = LlamaCpp()

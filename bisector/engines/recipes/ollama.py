@@ -1,10 +1,12 @@
 """`recipe: ollama`. Each run starts the server with a store of its own, and creates the job's model in it."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from bisector.capture import Capture
+from bisector.engines.devices import ANY_GPU
+from bisector.engines.host import is_arm, is_mac
 from bisector.engines.knobs import ALWAYS, Cautious, switches
 from bisector.engines.prompts import context_size
 from bisector.engines.recipes import (
@@ -13,17 +15,28 @@ from bisector.engines.recipes import (
     Tree,
     arguments,
     check_engine,
-    fell_back,
-    insists_on_its_device,
+    device_need,
     needs_gpu,
     starts_engine,
     with_arguments,
 )
 from bisector.errors import BadInput
+from bisector.gpus import driver_cuda_version
 from bisector.spec import JobSpec, Server
 
 REPO = "https://github.com/ollama/ollama"
-NO_GPU = re.compile(r'no compatible GPUs were discovered|msg="inference compute".* library=cpu')
+# From 0.30 a build is for the CPU, or a Mac's GPU, unless it is told otherwise.
+LLAMA_BACKENDS = {
+    "cuda": r"cuda_v$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')",
+    "hip": "rocm_v7_2",
+    "vulkan": "vulkan",
+}
+# Its build then clones llama.cpp too, and only `setup` has a network.
+FETCH = """\
+go mod download
+cmake -B build -DOLLAMA_LLAMA_BACKENDS="{backends}" $CMAKE_ARGS
+cmake --build build --target ollama-llama-cpp-source"""
+JOBS = '-j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"'
 CONTEXT = 4096  # tokens at least; ollama's default has changed, and now depends on the GPU's memory
 
 # Runs share the store's large files, so that a model is copied once for a job, but not its list of models.
@@ -61,6 +74,8 @@ wait $server"""
 
 class Ollama(Recipe):
     name, usage = "ollama", "ollama serve  # and for {model}, the parameters"
+    backends = ("cuda", "hip", "metal", "vulkan")
+    variables = ("CMAKE_ARGS",)
     cautious = (
         *switches("OLLAMA_FLASH_ATTENTION OLLAMA_NEW_ENGINE", "0"),
         *switches("OLLAMA_KV_CACHE_TYPE", "f16"),
@@ -80,39 +95,53 @@ class Ollama(Recipe):
             )
 
     def prebuilt(self, spec: JobSpec) -> dict[str, Any]:
-        asset = f"{REPO}/releases/download/{{version}}/ollama-linux-amd64"
-        source = {"repo": REPO, "recipe": spec.fields()["recipe"]}
-        return {"download": [f"{asset}.tar.zst", f"{asset}.tgz", asset], "source": source}
+        system = "darwin" if is_mac() else f"linux-{'arm64' if is_arm() else 'amd64'}"
+        asset = f"{REPO}/releases/download/{{version}}/ollama-{system}"
+        fields = {"download": [f"{asset}.tar.zst", f"{asset}.tgz", asset]}
+        if _backend(spec) == "hip":  # without it, newer versions run on Vulkan
+            fields["download_with"] = [f"{asset}-rocm.tar.zst", f"{asset}-rocm.tgz"]
+        return fields | {"source": {"repo": REPO, "recipe": spec.fields()["recipe"]}}
+
+    def build_inputs(self, spec: JobSpec) -> object:
+        return [_backend(spec), needs_gpu(spec)]
 
     def gguf_models(self, spec: JobSpec) -> list[str]:
         return ["main"] if starts_engine(spec) else []
 
     def setup(self, spec: JobSpec, tree: Tree) -> str | None:
-        return None if spec.space.installs else "go mod download"
+        if spec.space.installs:
+            return None
+        if not tree.has("LLAMA_CPP_VERSION") or not tree.has("cmake/local.cmake"):
+            return "go mod download"
+        backend = "cuda" if _backend(spec) == ANY_GPU and needs_gpu(spec) and not is_mac() else _backend(spec)
+        return FETCH.format(backends=LLAMA_BACKENDS.get(backend, ""))
 
     def build(self, spec: JobSpec, tree: Tree) -> str | None:
         """The engine inside ollama was built by `go generate`, then by Make, and then by CMake."""
         if spec.space.installs:
             return None
-        jobs = '-j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"'
         if tree.has("CMakeLists.txt"):
-            engine = f"cmake -B build $CMAKE_ARGS\ncmake --build build {jobs}"
+            engine = f"cmake -B build $CMAKE_ARGS\ncmake --build build {JOBS}"
         else:
-            engine = f"make {jobs}" if tree.has("Makefile") else "go generate ./..."
+            engine = f"make {JOBS}" if tree.has("Makefile") else "go generate ./..."
         return f"{engine}\ngo build -o ollama ."
 
     def launch(self, spec: JobSpec, tree: Tree, env: Mapping[str, str]) -> Launch:
-        def review(capture: Capture) -> Capture:
-            on_cpu = needs_gpu(spec) and insists_on_its_device(spec, env) and NO_GPU.search(capture.log)
-            return fell_back(capture, "ollama recipe: error: found no GPU") if on_cpu else capture
-
+        device = device_need(spec, env, _backend(spec), "num_gpu=")
         if not starts_engine(spec):
-            return Launch(spec.repro, spec.server, review=review)
+            return Launch(spec.repro, spec.server, device=device)
         program = "ollama" if spec.space.installs else "./ollama"
         context = context_size(spec, env, CONTEXT) or ""
         start = START.format(program=program, concurrency=spec.concurrency, context=context)
         server = Server(start=with_arguments(spec, start), api="ollama", model="main")
-        return Launch(spec.repro, server, review=review)
+        return Launch(spec.repro, server, device=device)
+
+
+def _backend(spec: JobSpec) -> str:
+    """Unless the job names one, ollama takes whichever GPU it finds. Only AMD's need a download of their own."""
+    if spec.recipe and spec.recipe.backend:
+        return spec.recipe.backend
+    return "hip" if needs_gpu(spec) and os.path.exists("/dev/kfd") and not driver_cuda_version() else ANY_GPU
 
 
 RECIPE = Ollama()

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from bisector.engines.knobs import Cautious
-from bisector.engines.recipes import Launch, Recipe, Tree, check_engine, starts_engine, tensor_parallel, with_arguments
+from bisector.engines.recipes import (
+    Launch,
+    Recipe,
+    Tree,
+    check_engine,
+    device_need,
+    starts_engine,
+    tensor_parallel,
+    with_arguments,
+)
 from bisector.errors import Unbuildable
 from bisector.spec import JobSpec, Server
 
@@ -48,7 +57,9 @@ class SGLang(Recipe):
         if not starts_engine(spec):
             return Launch(spec.repro, spec.server)
         options = tensor_parallel(spec, "--tp-size")
-        return Launch(spec.repro, Server(start=with_arguments(spec, START.format(options=options))))
+        return Launch(
+            spec.repro, Server(start=with_arguments(spec, START.format(options=options))), device=device_need(spec, env)
+        )
 
 
 RECIPE = SGLang()

@@ -12,6 +12,7 @@ from bisector.engines.recipes import (
     Tree,
     arguments,
     check_engine,
+    device_need,
     needs_gpu,
     starts_engine,
     with_arguments,
@@ -55,8 +56,10 @@ class Transformers(Recipe):
             return Launch(spec.repro, spec.server)
         device = (spec.recipe and spec.recipe.backend) or ("cuda" if needs_gpu(spec) else "cpu")
         start = with_arguments(spec, f'exec python3 {SERVER} device={device} "${{args[@]}}"')
+        chosen = any(word.startswith("device=") for word in arguments(spec))
+        need = None if chosen else device_need(spec, env, {"mps": "metal", "xpu": "sycl"}.get(device, device))
         source = files("bisector.engines").joinpath("transformers_server.py").read_text()
-        return Launch(spec.repro, Server(start=start), {SERVER: source})
+        return Launch(spec.repro, Server(start=start), {SERVER: source}, device=need)
 
 
 def _streams(prompt: Prompt) -> bool:

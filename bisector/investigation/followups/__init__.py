@@ -8,6 +8,7 @@ from bisector.engines.recipes import has_engine_settings
 from bisector.errors import BadInput, Fault
 from bisector.investigation.followups import packages
 from bisector.investigation.followups.base import Addition, FinishedSearch
+from bisector.investigation.followups.dependencies import try_older_dependencies
 from bisector.investigation.followups.fixes import try_fix, untried
 from bisector.investigation.followups.hunks import narrow
 from bisector.investigation.followups.inner import look_inside
@@ -50,6 +51,12 @@ def _questions(
     """`result` holds the answers to those that were asked so far."""
     spec, finding = finished.step.spec, finished.finding
     if not spec.diagnose and has_source(finished):
+        yield (
+            "dependencies",
+            partial(try_older_dependencies, finished),
+            partial(_unfinished, "Trying other dependencies"),
+        )
+    if not spec.diagnose and has_source(finished) and not result.dependencies:
         yield "commits", partial(list_commits, finished), partial(_unfinished, "Listing the commits of the version")
         if between := result.between:
             yield (

@@ -1,20 +1,21 @@
 """From the first bad version to the commit: list the commits since the last good version, and search among them."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-
-from packaging.utils import canonicalize_name
 
 from bisector.documents import CommitsBetween, Ends, Note
 from bisector.errors import BadInput
 from bisector.git import history
 from bisector.investigation.followups.base import Addition, FinishedSearch
-from bisector.investigation.followups.packages import blame_a_dependency
+from bisector.investigation.followups.dependencies import (
+    differing_dependencies,
+    listed,
+    try_older_dependencies,
+    which_dependency,
+)
 from bisector.investigation.search import Finding
-from bisector.investigation.step import OutOfBudget, RunRequest
 from bisector.report.wording import counted, percent, short
 from bisector.spaces import Space
-from bisector.spaces.dependencies import changed_dependencies, listing_target, python_pins
 from bisector.spaces.download import CommitDownloads
 from bisector.spaces.published import Wanted
 from bisector.spaces.revisions import commit_of, source_mirror
@@ -22,7 +23,6 @@ from bisector.spaces.source import source_commits
 from bisector.store.costs import SOURCE_BUILDS
 
 MAX_LISTED = 250  # commits, as on GitHub's page of a comparison
-MAX_NAMED = 8  # commits or dependencies in one note
 
 
 def has_source(finished: FinishedSearch) -> bool:
@@ -83,6 +83,8 @@ def search_commits(finished: FinishedSearch, between: CommitsBetween) -> Additio
                 Note(code="inner_unresolved", message=f"The builds of single commits were of no use: {error}.")
             )
         else:
+            if (blamed := try_older_dependencies(replace(finished, space=space, finding=finding))).dependencies:
+                return blamed
             if finding.outcome in ("found", "range") and finding.last:
                 before, after = finding.parents[0], finding.last
             if finding.culprit and len(history.commits_between(mirror(), [before], after, False, 2)) == 1:
@@ -148,26 +150,14 @@ def _unresolved(finished: FinishedSearch, finding: Finding, build: str) -> Addit
 
 
 def _not_the_source(finished: FinishedSearch, sign: str) -> Addition:
-    step, (older, newer) = finished.step, _versions(finished)
-    step.search = "dependencies"
-    targets = [listing_target(finished.space.target(version)) for version in (older, newer)]
-    requests = [RunRequest(one, f"the dependencies of {short(one.candidate)}", [None]) for one in targets]
-    if waiting := [request for request in requests if not step.runs_of(request.target)]:
-        step.order_once(waiting, "Comparing the dependencies of the two versions")
-    before, after = (step.capture(step.runs_of(target)[0]).stdout for target in targets)
-    changes = changed_dependencies(before, after, package := finished.space.origin(newer).package)
-    named = [f"{one.name} ({one.before or 'absent'} to {one.after or 'absent'})" for one in changes[:MAX_NAMED]]
-    more = f", and {len(changes) - MAX_NAMED:,} more" * (len(changes) > MAX_NAMED)
+    older, newer = _versions(finished)
+    targets = finished.space.target(older), finished.space.target(newer)
+    changes = differing_dependencies(finished, *targets)
     detail = (
-        f"These differ between {short(older)} and {short(newer)}: {', '.join(named)}{more}."
+        f"These differ between {short(older)} and {short(newer)}: {listed(changes)}."
         if changes
         else "No dependency was seen to differ, so compare how the two were compiled and packaged."
     )
     message = f"{sign}. So the packaging or a dependency is the cause, and no commit is named. {detail}"
-    summary = ""
-    if finished.space.python:  # the bad release stays, so that only its dependencies differ
-        good, bad = map(python_pins, (after, before) if finished.finding.fix else (before, after))
-        good |= {name: pin for name, pin in bad.items() if name == canonicalize_name(package)}
-        with suppress(OutOfBudget, BadInput):
-            summary = blame_a_dependency(finished, good, bad) if good != bad else ""
+    summary = which_dependency(finished, *targets) if finished.space.python else ""
     return Addition(summary=summary, dependencies=changes, notes=[Note(code="source_differs", message=message)])
