@@ -123,6 +123,14 @@ def test_a_ref_that_does_not_exist_is_refused_before_a_job_starts(rig, github, a
     assert not rig.jobs()
 
 
+@pytest.mark.parametrize(("author", "ref"), [("maintainer", "b3915"), ("reporter", "3915")])
+def test_a_build_number_with_no_tag_is_left_for_the_workers(rig, author, ref):
+    rig.say(START.replace("v1", ref), author)
+    if author == "reporter":
+        rig.say("/bisect approve")
+    assert rig.job().spec["good"] == "b3915"
+
+
 def test_a_misspelt_command_gets_the_nearest_unless_it_is_a_ref(rig, github, project):
     project.configure("repro: ./engine\npackage: engine")
     for word, meant in {"cancle": "cancel", "stop": "cancel", "aprove": "approve", "Staus.": "status"}.items():

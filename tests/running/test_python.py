@@ -1,6 +1,7 @@
 import http.server
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -13,6 +14,7 @@ from bisector.builds import Watch, index_settings
 from bisector.errors import Fault
 from bisector.spec import parse_spec
 from support.builder import layout
+from support.jobs import bisect
 
 JUNE = datetime(2024, 6, 1, tzinfo=UTC)
 RELEASES = {  # name, version: the day of upload, and what it requires
@@ -22,6 +24,8 @@ RELEASES = {  # name, version: the day of upload, and what it requires
     ("other", "1.0"): ("2024-01-01", []),
     ("other", "2.0"): ("2024-09-01", []),
     ("engine", "1.0"): ("2024-01-01", ["kernel==1.0"]),
+    ("loose", "2.0"): ("2024-05-01", ["other"]),
+    ("loose", "3.0"): ("2024-10-01", ["other"]),
     ("modern", "1.0"): ("2024-10-01", ["kernel>=3"]),
 }
 
@@ -33,7 +37,8 @@ def wheel(folder, name, version, requires=()):
         f"{name}.py": f"VERSION = {version!r}\ndef main(): print(VERSION)\n",
         f"{name}.bin": "x" * (2 << 20),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        + "".join(f"Requires-Dist: {line}\n" for line in requires)
+        + "".join(f"Provides-Extra: {extra}\n" for extra in re.findall(r'extra == "(.+?)"', str(requires))),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{name}-version = {name}:main\n",
     }
@@ -153,6 +158,22 @@ def test_the_searched_release_overrides_every_pin(either, undated):
     with either.builder(**fields, repro=versions("kernel")).build(layout(requirement="kernel==2.0"), Watch()) as build:
         assert build.run(1, lambda: 60, Watch()).stdout == "2.0\n"
         assert build.notes == ["engine requires kernel==1.0; the search installed kernel==2.0 all the same."]
+
+
+def test_an_old_sglang_keeps_the_extra_that_its_servers_extra_asks_for(plain, tmp_path):
+    wheel(tmp_path, "sglang", "0.4", ['sglang[runtime-common]; extra == "srt"', 'other; extra == "runtime-common"'])
+    wheel(tmp_path, "other", "1.0")
+    fields = {"repo": None, "package": "sglang", "recipe": "sglang", "index": tmp_path.as_uri()}
+    assert plain.output(layout(requirement="sglang==0.4"), **fields, repro=versions("other")) == "1.0"
+
+
+@pytest.mark.parametrize(("test", "changed"), [("other-version", [("other", "1.0", "2.0")]), ("loose-version", [])])
+def test_each_release_gets_the_dependencies_of_its_date_and_the_result_says_if_one_is_the_cause(dated, test, changed):
+    spec = {"package": "loose", "index": dated, "good": "2.0", "bad": "3.0", "verify": False, "oracle": "exit-code"}
+    spec |= {"repro": f"{test} | grep -q {'1.0' if changed else '2.0'}", "min_failure_rate": 0.9}
+    result = bisect(spec).result
+    assert (result.culprit.id, [(one.name, one.before, one.after) for one in result.dependencies]) == ("3.0", changed)
+    assert ("The cause is a dependency and not 3.0 itself" in result.summary) == bool(changed)
 
 
 def test_candidates_share_large_files_but_not_a_runs_edits(either, undated):

@@ -92,17 +92,31 @@ def test_gpus_that_the_job_shares_out_itself_are_left_to_it(args):
     assert tensor_parallel(spec, "--tensor-parallel-size") == ""
 
 
-@pytest.mark.parametrize(
-    ("setup_py", "variable"),
-    [("VLLM_PRECOMPILED_WHEEL_COMMIT", "COMMIT={}"), ("", "LOCATION=https://wheels.vllm.ai/{}/vllm-1.0.0.dev")],
-)
-def test_a_commit_of_vllm_is_installed_over_its_own_kernels(plain, tmp_path, setup_py, variable):
+def vllm_setup(plain, tmp_path, setup_py, uv):
     (tmp_path / "setup.py").write_text(setup_py)
     spec = spec_of("vllm", repo="r")
-    stand_ins = "git() { echo abc123; }; uv() { env; }\n"
-    printed = plain.output(repro=stand_ins + find_recipe(spec).setup(spec, Tree(tmp_path)))
-    assert f"VLLM_PRECOMPILED_WHEEL_{variable.format('abc123')}" in printed
-    assert "VLLM_USE_PRECOMPILED=1" in printed
+    stand_ins = f"set -e; git() {{ echo abc123; }}; uv() {{ {uv}; }}\n"
+    return plain.run(repro=stand_ins + find_recipe(spec).setup(spec, Tree(tmp_path)) + "find vllm -type f")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("COMMIT", "abc123"), ("LOCATION", "https://wheels.vllm.ai/abc123/vllm-1.0.0.dev")],
+)
+def test_a_commit_of_vllm_is_installed_over_its_own_kernels(plain, tmp_path, variable, value):
+    variable = f"VLLM_PRECOMPILED_WHEEL_{variable}"
+    capture = vllm_setup(plain, tmp_path, variable, "env; mkdir vllm; touch vllm/_C.abi3.so")
+    assert not capture.failed, capture.log
+    assert f"{variable}={value}" in capture.stdout
+    assert "VLLM_USE_PRECOMPILED=1" in capture.stdout
+    assert "no kernels were installed" in vllm_setup(plain, tmp_path, variable, "true").stderr
+
+
+def test_a_commit_of_vllm_from_before_december_2024_gets_the_kernels_out_of_its_wheel(plain, tmp_path):
+    unpacks = "[ $4 != --target ] || { echo $6; mkdir -p $5/vllm; touch $5/vllm/{_C.abi3.so,engine.py}; }"
+    printed = vllm_setup(plain, tmp_path, "if envs.VLLM_USE_PRECOMPILED:", unpacks).stdout.split()
+    assert printed[0].startswith("https://wheels.vllm.ai/abc123/")
+    assert printed[1:] == ["vllm/_C.abi3.so"]
 
 
 @pytest.mark.parametrize(

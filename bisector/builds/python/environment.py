@@ -14,6 +14,7 @@ from uv import find_uv_bin
 from bisector.access import Submitter
 from bisector.builds.layout import Layout
 from bisector.builds.python.cutoff import Cutoff
+from bisector.builds.python.extras import implied_extras
 from bisector.builds.python.freeze import Freeze
 from bisector.builds.python.index_client import Index
 from bisector.builds.python.indexes import IndexSettings
@@ -81,6 +82,7 @@ class PythonEnvironment:
     def create(self, project: Sequence[str], cache: Path) -> None:
         """`project` holds the recipe's arguments for `uv pip install`."""
         workspace = self._steps.workspace
+        self._cutoff.has_extra_index = any(word.startswith("--extra-index-url") for word in project)
         python = workspace.env.get("UV_PYTHON") or ("python3" if self._inherits else os.path.realpath(sys.executable))
         self._steps.must("setup", [self._uv, "venv", "--quiet", "--no-project", "--python", python, "../env"])
         if self._inherits:
@@ -91,6 +93,10 @@ class PythonEnvironment:
             write_inside(workspace.folder, f"env/bin/{name}", PIP)
         if re.search(r"(?<!uv )\bpip3?\b", self._scripts):
             self._install_pip()
+        if self._package:
+            named = (re.fullmatch(r"[\w.-]+\[[\w.,-]+\]", word) for word in project)
+            for one in filter(self._is_searched, (Requirement(found[0]) for found in named if found)):
+                self._package.extras |= one.extras
         with beside(cache, workspace.folder) if workspace.runner.confined else contextlib.nullcontext():
             if self._package:
                 self._install_package(self._package)
@@ -111,6 +117,9 @@ class PythonEnvironment:
             ]
             if self._steps.attempt("setup", ready_made, quiet=True)[0].exit_code != 0:
                 self._install(["--no-cache", "--no-deps", str(package)])
+        elif package.extras:
+            self._install(["--no-deps", f"--refresh-package={package.name}", str(package)])
+        package.extras = implied_extras(self._steps.workspace.folder, package.name, package.extras)
 
     def _install_freeze(self, freeze: Freeze) -> None:
         if freeze.pins:
