@@ -1,9 +1,9 @@
 """The slow checks on real engines that need no GPU, with SmolLM2-135M-Instruct. They run in the sandbox.
 
-usage: python benchmarks/engines.py FOLDER [vulkan] [cuda] [vllm-fault] [vllm-healthy] [replies]
+usage: python benchmarks/engines.py FOLDER [vulkan] [cuda] [vllm-fault] [vllm-healthy] [vllm-replies] [sglang-replies]
 
 FOLDER keeps what is downloaded, which comes to about 12 GB. With no name, every check runs. `vulkan` needs Debian's
-apt. `replies` also records what vLLM and SGLang answer, for the stand-ins of the tests.
+apt. The last two also record what the servers answer, for the stand-ins of the tests.
 """
 
 import json
@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from bisector.builds import Builder, Job, Layout, Watch, pin_models
@@ -58,7 +59,11 @@ uv pip install --exclude-newer 2025-10-07 IPython orjson grpcio
 cd venv/lib/*/site-packages
 sed -i 's/^Version: .*/&+cpu/' vllm-*.dist-info/METADATA
 sed -i 's/torch.uint64/torch.int64/' sglang/srt/mem_cache/memory_pool.py
-printf '%s\\n' 'import sys, unittest.mock' 'sys.modules[__name__] = unittest.mock.MagicMock()' >sgl_kernel.py
+mkdir sgl_kernel
+for module in __init__ $(grep -rhoP --include=*.py 'from sgl_kernel\\.\\K\\w+' sglang | sort -u); do
+    printf '%s\\n' >sgl_kernel/$module.py 'from unittest.mock import MagicMock' \\
+        '__getattr__ = lambda name: getattr(object(), name) if name[:2] == "__" else MagicMock()'
+done
 """
 SGLANG = {
     "kind": "sglang",
@@ -137,30 +142,36 @@ def cuda(folder):
     assert "needs libcuda.so.1" in job(folder, spec | {"env": {"CONDA_OVERRIDE_CUDA": "13.0"}})["summary"]
 
 
-def replies(folder):
+def replies(name, recipe, folder):
     """Log-probabilities and tool calls, through the recipes. SGLang runs in vLLM's environment."""
     if not (folder / "venv").exists():
         subprocess.run(["bash", "-ec", SERVERS], cwd=folder, check=True, env=os.environ | {"PYTHON": sys.executable})
     os.environ["PATH"] = f"{folder}/venv/bin{os.pathsep}{os.environ['PATH']}"
-    for name, recipe in (("vllm-0.11.0", VLLM["recipe"]), ("sglang-0.5.3", SGLANG)):
-        fields = {"program": recipe["kind"], "recipe": recipe, "models": MODELS, "repro": RECORDER.read_text()}
-        fields |= {"prompts": [QUESTION, {"request": CALL}, {"request": CALL | {"stream": True}}]}
-        spec = parse_spec(fields | {"env": VLLM["env"] | {"SGLANG_USE_CPU_ENGINE": 1}})
-        asked = Job("check", spec, "local", True, True, False, pin_models(spec, True), CaptureNeeds(top_logprobs=5))
-        with Builder(folder / "home", asked).build(Layout(name, name, Path.mkdir, python=False), Watch()) as build:
-            capture = build.run(1, lambda: 1800, Watch())
-        assert not capture.failed, capture.log
-        answer, *calls = capture.replies
-        assert answer.text == "".join(max(token.top, key=token.top.get) for token in answer.tokens) == ANSWER
-        for reply in calls:
-            assert [(one.name, json.loads(one.arguments)) for one in reply.tool_calls] == [("tides", {"port": "Dover"})]
-        device = re.search(r"device(_config)?='?cpu'?", capture.server_log)[0]
-        text = json.dumps({"device": device, "replies": json.loads(capture.stdout)}, indent=1)
-        text = re.sub(r"/[\w./-]*/snapshots/\w+", "/model", text)  # no recording should show where it was made
-        (RECORDER.parent / "replies" / f"{name}.json").write_text(text + "\n")
+    fields = {"program": recipe["kind"], "recipe": recipe, "models": MODELS, "repro": RECORDER.read_text()}
+    fields |= {"prompts": [QUESTION, {"request": CALL}, {"request": CALL | {"stream": True}}]}
+    spec = parse_spec(fields | {"env": VLLM["env"] | {"SGLANG_USE_CPU_ENGINE": 1}})
+    asked = Job("check", spec, "local", True, True, False, pin_models(spec, True), CaptureNeeds(top_logprobs=5))
+    with Builder(folder / "home", asked).build(Layout(name, name, Path.mkdir, python=False), Watch()) as build:
+        capture = build.run(1, lambda: 1800, Watch())
+    assert not capture.failed, capture.log
+    answer, *calls = capture.replies
+    assert answer.text == "".join(max(token.top, key=token.top.get) for token in answer.tokens) == ANSWER
+    for reply in calls:
+        assert [(one.name, json.loads(one.arguments)) for one in reply.tool_calls] == [("tides", {"port": "Dover"})]
+    device = re.search(r"device(_config)?='?cpu'?", capture.server_log)[0]
+    text = json.dumps({"device": device, "replies": json.loads(capture.stdout)}, indent=1)
+    text = re.sub(r"/[\w./-]*/snapshots/\w+", "/model", text)  # no recording should show where it was made
+    (RECORDER.parent / "replies" / f"{name}.json").write_text(text + "\n")
 
 
-CHECKS = {"vulkan": vulkan, "cuda": cuda, "vllm-fault": vllm_fault, "vllm-healthy": vllm_healthy, "replies": replies}
+CHECKS = {
+    "vulkan": vulkan,
+    "cuda": cuda,
+    "vllm-fault": vllm_fault,
+    "vllm-healthy": vllm_healthy,
+    "vllm-replies": partial(replies, "vllm-0.11.0", VLLM["recipe"]),
+    "sglang-replies": partial(replies, "sglang-0.5.3", SGLANG),
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - CHECKS.keys():

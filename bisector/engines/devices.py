@@ -37,7 +37,7 @@ class DeviceNeed:
         use = use_in_log(capture.log)
         by_the_driver = capture.gpu_memory and (self.backend in ("cuda", ANY_GPU) or not use)
         found = by_the_driver or re.search(FOUND.format(names), said)
-        if missing := NO_DRIVER.search(said):
+        if not found and (missing := NO_DRIVER.search(said)):
             return not_counted(capture, f"{self.engine} needs {missing[1]}, so this machine lacks the GPU's driver")
         if not self.software and (imitation := SOFTWARE.search(said)):
             reason = f"{self.engine}'s {kind} is {imitation[1] or 'software'}, which only imitates a GPU"

@@ -70,6 +70,7 @@ def test_a_run_without_its_device_is_not_counted_and_says_why(recipe, listed, lo
         ("ollama", "", OLLAMA.format("CUDA")),
         ("ollama hip", "", OLLAMA.format("ROCm")),
         ("vllm", "", VLLM.format("cuda")),
+        ("ollama hip", "", f"{NO_DRIVER}\n{OLLAMA.format('ROCm')}"),
         ("sglang", "", "server_args=ServerArgs(device='cuda', tp_size=1)"),
         ("transformers", "", "[INFO] The model is on device=cuda:0"),
     ],

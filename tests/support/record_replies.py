@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """As the repro of a job with a server: prints what that answers to each kind of request. `replies/` holds the results.
 
-`python benchmarks/engines.py FOLDER replies` records them again.
+`python benchmarks/engines.py FOLDER vllm-replies sglang-replies` records them again.
 """
 
 import json
