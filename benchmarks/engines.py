@@ -20,7 +20,7 @@ from bisector.capture import CaptureNeeds
 from bisector.spec import parse_spec
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from support.record_replies import CALL
+from support.record_replies import CALL, REPLIES
 
 MODELS = {"main": {"hf": "HuggingFaceTB/SmolLM2-135M-Instruct"}}
 QUESTION = {"text": "What is the capital of France?", "temperature": 0, "max_tokens": 7}
@@ -59,6 +59,7 @@ uv pip install --exclude-newer 2025-10-07 IPython orjson grpcio
 cd venv/lib/*/site-packages
 sed -i 's/^Version: .*/&+cpu/' vllm-*.dist-info/METADATA
 sed -i 's/torch.uint64/torch.int64/' sglang/srt/mem_cache/memory_pool.py
+sed -i 's/return self.forward_cuda(/return self.forward_native(/' vllm/model_executor/custom_op.py
 mkdir sgl_kernel
 for module in __init__ $(grep -rhoP --include=*.py 'from sgl_kernel\\.\\K\\w+' sglang | sort -u); do
     printf '%s\\n' >sgl_kernel/$module.py 'from unittest.mock import MagicMock' \\
@@ -161,7 +162,7 @@ def replies(name, recipe, folder):
     device = re.search(r"device(_config)?='?cpu'?", capture.server_log)[0]
     text = json.dumps({"device": device, "replies": json.loads(capture.stdout)}, indent=1)
     text = re.sub(r"/[\w./-]*/snapshots/\w+", "/model", text)  # no recording should show where it was made
-    (RECORDER.parent / "replies" / f"{name}.json").write_text(text + "\n")
+    (REPLIES / f"{name}.json").write_text(text + "\n")
 
 
 CHECKS = {

@@ -1,7 +1,6 @@
-"""What the recipes do that needs no real engine. vLLM and SGLang are stand-ins that record how they were started."""
+"""What the recipes do that needs no real engine. The stand-ins for vLLM and SGLang replay what the real ones sent."""
 
 import json
-import shlex
 
 import pytest
 
@@ -14,6 +13,7 @@ from bisector.spec import parse_spec
 from support.builder import layout
 from support.history import Link, Repo, engine
 from support.jobs import bisect
+from support.record_replies import CALL, REPLIES
 
 # Lines of --help, cut down from several versions of each year.
 HELP = {
@@ -51,19 +51,28 @@ def spec_of(recipe, **fields):
 
 
 STAND_IN = """#!/usr/bin/env python3
-import http.server, json, sys
+import http.server, json, os, shlex, sys
+recording = json.load(open("recording.json"))
+print("Started with", shlex.join(sys.argv[1:]), "\\n", recording["device"].replace("cpu", os.environ["DEVICE"]), flush=True)
 class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.reply({"object": "list", "data": [{"id": sys.argv[sys.argv.index("--served-model-name") + 1]}]})
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.reply({"choices": [{"index": 0, "message": {"content": json.dumps([body["model"], *sys.argv[1:]])}}]})
-    def reply(self, body):
-        self.send_response(200)
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
+        kind = self.path + " with tools" * ("tools" in body) + ", streamed" * bool(body.get("stream"))
+        self.send_response(200 if body.get("model", "main") == "main" else 404)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(recording["replies"][kind].encode())
+    do_GET = do_POST
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Handler).serve_forever()
 """
+
+
+def replay(plain, tmp_path, kind, file, device="cuda"):
+    [recording] = REPLIES.glob(f"{kind}-*.json")
+    prompts = ["Hi", {"request": CALL}, {"request": CALL | {"stream": True}}]
+    job = {"repo": None, "repro": None, "package": kind, "prompts": prompts, "requires": {"gpus": 2}}
+    job |= {"recipe": {"kind": kind, "args": "--dtype $TYPE"}, "models": {"main": {"path": str(tmp_path)}}}
+    tree = layout({file: STAND_IN, "recording.json": recording.read_text()}, python=False)
+    return plain.run(tree, env={"TYPE": "half", "DEVICE": device, "PATH": "bin:/usr/bin:/bin"}, **job)
 
 
 @pytest.mark.parametrize(
@@ -75,15 +84,20 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])
     ],
 )
 def test_a_python_server_gets_the_model_the_gpus_and_the_jobs_arguments(plain, tmp_path, kind, file, before, after):
-    job = {"repo": None, "repro": None, "package": kind, "prompts": ["Hi"], "requires": {"gpus": 2}}
-    job |= {"recipe": {"kind": kind, "args": "--dtype $TYPE"}, "models": {"main": {"path": str(tmp_path)}}}
-    capture = plain.run(
-        layout({file: STAND_IN}, python=False), env={"TYPE": "half", "PATH": "bin:/usr/bin:/bin"}, **job
-    )
+    capture = replay(plain, tmp_path, kind, file)
     assert not capture.failed, capture.log
-    command = shlex.join(json.loads(capture.replies[0].text))
-    assert command.startswith(f"main {before} {tmp_path} --host 127.0.0.1 --port ")
-    assert command.endswith(f"{after} --dtype half")
+    assert f"Started with {before} {tmp_path} --host 127.0.0.1 --port " in capture.server_log
+    assert f"{after} --dtype half" in capture.server_log
+    answer, *calls = capture.replies
+    assert answer.text == "".join(token.text for token in answer.tokens) == "The capital of France is Paris."
+    assert [[(call.name, json.loads(call.arguments)) for call in one.tool_calls] for one in calls] == [
+        [("tides", {"port": "Dover"})]
+    ] * 2
+
+
+@pytest.mark.parametrize(("kind", "file"), [("vllm", "bin/vllm"), ("sglang", "sglang/launch_server.py")])
+def test_a_python_server_on_the_cpu_does_not_count_for_a_job_that_needs_gpus(plain, tmp_path, kind, file):
+    assert replay(plain, tmp_path, kind, file, "cpu").exit_code == 125
 
 
 @pytest.mark.parametrize("args", ["--pipeline-parallel-size 2", "-dp 2", "--tp-size=1"])

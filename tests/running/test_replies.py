@@ -1,7 +1,7 @@
 """Reading each server's replies, whole and streamed.
 
-Those of llama.cpp and ollama are cut down from what the real programs sent. Those of vLLM, SGLang and TGI follow their
-sources and manuals.
+Those of llama.cpp and ollama are cut down from what the real programs sent. Those of vLLM and SGLang are whole
+recordings, and TGI's follow its manual.
 """
 
 import http.server
@@ -12,6 +12,7 @@ import threading
 import pytest
 
 from bisector.engines.client.connection import ServerError, generate
+from support.record_replies import REPLIES
 
 
 def token(text, logprob, **more):
@@ -39,22 +40,10 @@ def delta(finish=None, logprobs=None, **fields):
     return {"choices": [{"index": 0, "delta": fields, "logprobs": logprobs, "finish_reason": finish}]}
 
 
-def sglang(count, finish=None):
-    chosen = [[logprob, 7, text] for text, logprob in PLACES[:count]]
-    top = [[one, [-3.0, 8, " no"]] for one in chosen]
-    facts = {"finish_reason": finish, "output_token_logprobs": chosen, "output_top_logprobs": top}
-    return {"text": "".join(one[2] for one in chosen), "meta_info": facts}
-
-
 PLACES = [(" a", -1.0), (" sky", -2.0)]
 TOKENS, OLD_TOKENS = [token(*place) for place in PLACES], [old_token(*place) for place in PLACES]
 TGI_TOP = [[tgi_token(*place), tgi_token(" no", -3.0)] for place in PLACES]
 CHAT = {"message": {"content": " a sky", "tool_calls": []}, "logprobs": {"content": TOKENS}, "finish_reason": "length"}
-COLUMNS = {
-    "tokens": [" a", " sky"],
-    "token_logprobs": [-1.0, -2.0],
-    "top_logprobs": [{text: logprob, " no": -3.0} for text, logprob in PLACES],
-}
 FORMS = {
     "chat": json.dumps({"choices": [CHAT]}),
     "chat, indented": json.dumps({"choices": [CHAT]}, indent=2),
@@ -65,7 +54,6 @@ FORMS = {
         delta("length"),
         {"choices": [], "usage": {"completion_tokens": 2}},
     ),
-    "vLLM's completion": json.dumps({"choices": [{"text": " a sky", "logprobs": COLUMNS, "finish_reason": "length"}]}),
     "llama.cpp": json.dumps(
         {"content": " a sky", "stop": True, "stop_type": "limit", "completion_probabilities": TOKENS}
     ),
@@ -93,8 +81,6 @@ FORMS = {
             "details": {"finish_reason": "length"},
         },
     ),
-    "SGLang": json.dumps(sglang(2, {"type": "length", "length": 2})),
-    "SGLang, streamed": events(sglang(1), sglang(2, {"type": "length", "length": 2})),
 }
 
 
@@ -123,6 +109,22 @@ def test_each_form_gives_the_same_text_and_tokens(answers, form):
     assert [(one["text"], one["logprob"], one["top"]) for one in answer.tokens] == [
         (text, pytest.approx(logprob), pytest.approx({text: logprob, " no": -3.0})) for text, logprob in PLACES
     ]
+
+
+RECORDED = {
+    f"{path.stem} {kind}": body
+    for path in sorted(REPLIES.glob("*.json"))
+    for kind, body in json.loads(path.read_text())["replies"].items()
+    if "tools" not in kind and kind not in ("/health", "/v1/models")
+}
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_what_vllm_and_sglang_sent_gives_its_text_and_tokens(answers, name):
+    [answer] = answers(RECORDED[name])
+    text = "The capital of France is Paris." if "chat" in name else " Paris."
+    assert (answer.text, answer.finish) == (text, "length")
+    assert "".join(max(one["top"], key=one["top"].get) for one in answer.tokens) == text
 
 
 def call(name, arguments, **more):

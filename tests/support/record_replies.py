@@ -8,7 +8,9 @@ import json
 import os
 import urllib.error
 import urllib.request
+from pathlib import Path
 
+REPLIES = Path(__file__).with_name("replies")
 QUESTION = "What is the capital of France?"
 CHAT = {"model": "main", "messages": [{"role": "user", "content": QUESTION}], "temperature": 0, "max_tokens": 7}
 PORT = {
