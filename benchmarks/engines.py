@@ -69,7 +69,8 @@ done
 SGLANG = {
     "kind": "sglang",
     "args": "--device cpu --dtype float32 --attention-backend torch_native --sampling-backend pytorch "
-    "--disable-overlap-schedule --max-total-tokens 2048 --context-length 2048 --tool-call-parser qwen25",
+    "--disable-overlap-schedule --max-total-tokens 2048 --context-length 2048 --tool-call-parser qwen25 "
+    "--grammar-backend llguidance",
 }
 RECORDER = Path(__file__).resolve().parents[1] / "tests/support/record_replies.py"
 

@@ -65,11 +65,11 @@ def make_history(folder: Path, commits: int, files: int) -> str:
 def with_git(repo: Path, good: str, bad: str, repro: str, build: str) -> Measured:
     """After one look at each end, as a careful user does, in one tree with nothing built. Its output is the culprit."""
     script = f"({build}) || exit 125\n{repro}" if build else repro
-    looks = 'for end in "$1" "$2"; do git checkout -q "$end"; sh -c "$3" >/dev/null; done'
+    looks = 'for end in "$1" "$2"; do git checkout -qf "$end"; sh -c "$3" >/dev/null; done'
     search = 'git bisect start "$2" "$1" >&2 && git bisect run sh -c "$3" >&2 && git rev-parse refs/bisect/bad'
     ends = measure(["git", "rev-parse", good, bad], repo).output.split()
     with tempfile.TemporaryDirectory() as clone:
-        subprocess.run(["git", "clone", "--quiet", "--shared", repo, clone], check=True)
+        subprocess.run(["git", "clone", "--quiet", "--shared", "--no-checkout", repo, clone], check=True)
         return measure(["sh", "-c", f"{looks}; {search}", "sh", *ends, script], Path(clone))
 
 

@@ -53,7 +53,8 @@ def spec_of(recipe, **fields):
 STAND_IN = """#!/usr/bin/env python3
 import http.server, json, os, shlex, sys
 recording = json.load(open("recording.json"))
-print("Started with", shlex.join(sys.argv[1:]), "\\n", recording["device"].replace("cpu", os.environ["DEVICE"]), flush=True)
+print("Started with", shlex.join(sys.argv[1:]))
+print(recording["device"].replace("cpu", os.environ["DEVICE"]), flush=True)
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")

@@ -19,7 +19,10 @@ PORT = {
     "required": ["port"],
     "additionalProperties": False,
 }
+# SGLang's grammar allows any JSON in the list of calls, so a small model must be shown what to write.
+DICTATED = 'Repeat this JSON exactly: [{"name": "tides", "parameters": {"port": "Dover"}}]'
 CALL = CHAT | {
+    "messages": [{"role": "user", "content": DICTATED}],
     "tools": [{"type": "function", "function": {"name": "tides", "description": "Tide times", "parameters": PORT}}],
     "tool_choice": {"type": "function", "function": {"name": "tides"}},
     "max_tokens": 40,
