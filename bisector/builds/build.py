@@ -125,6 +125,8 @@ class Build:
             for name, text in {**files, **launch.files}.items():
                 write_inside(slot, f"tree/{name}", text)
             listed = self._devices(workspace, launch, watch, tuple(gpus))
+            if refusal := launch.device and launch.device.refusal(listed):
+                return [replace(refusal, seed=seed)]
             captures = self._captures(workspace, launch, seeds if launch.server else [seed], limit, watch)
             workspace.check_disk(captures[-1].log if captures[-1].failed else "")
             if tracer:

@@ -31,6 +31,11 @@ class DeviceNeed:
     may_be_silent: bool = False  # the job's own script starts the engine, and may keep its log from us
     software: bool = False
 
+    def refusal(self, listed: str) -> Capture | None:
+        """Where the list of devices settles it, which spares a run on the CPU. A job's own script may find more."""
+        checked = self.check(unrun := Capture(exit_code=1), listed)
+        return None if checked is unrun or self.may_be_silent else checked
+
     def check(self, capture: Capture, listed: str) -> Capture:
         said, kind = f"{listed}\n{capture.log}", "GPU" if self.backend == ANY_GPU else f"{self.backend} device"
         names = NAMES.get(self.backend) or "|".join(NAMES.values())

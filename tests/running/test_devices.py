@@ -100,3 +100,13 @@ def test_the_engine_is_asked_for_its_devices_when_the_jobs_own_script_hides_its_
     captures = plain.runs(2, layout({"bin/llama-cli": program}, python=False), **job)
     assert [(one.exit_code, one.stdout) for one in captures] == [(code, "Paris\n")] * 2
     assert (tmp_path / "asked").read_text() == "\n"
+
+
+def test_the_model_is_not_run_when_the_list_of_devices_settles_it(plain, tmp_path):
+    (model := tmp_path / "model.gguf").touch()
+    program = f"#!/bin/sh\necho $1 >>{tmp_path}/asked; echo '{NONE}'"
+    job = {"repo": None, "repro": None, "conda": "llama.cpp", "recipe": {"kind": "llama.cpp", "backend": "cuda"}}
+    job |= {"prompts": ["Hi"], "models": {"main": {"path": str(model)}}, "env": {"PATH": "bin:/usr/bin:/bin"}}
+    capture = plain.run(layout({"bin/llama-cli": program}, python=False), **job)
+    assert failure_of(capture).sentence.startswith("Not counted: llama.cpp found no cuda device")
+    assert (tmp_path / "asked").read_text() == "--list-devices\n"
