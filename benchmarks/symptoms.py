@@ -37,7 +37,7 @@ JSON_MODE = {
 }
 REAL = {
     "json": {"prompts": [{"request": JSON_MODE}]},
-    "memory": {"prompts": [{"text": QUESTION, "max_tokens": 8, "temperature": 0}], "oracle": "memory"},
+    "memory": {"prompts": [{"text": QUESTION, "max_tokens": 4, "repeat": 2}], "oracle": "memory", "bad": "8646"},
 }
 
 

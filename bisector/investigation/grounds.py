@@ -30,7 +30,8 @@ def _certainty(finding: Finding) -> str:
 
 
 def _size(step: Step) -> str:
-    return f"is from {step.before:.4g} to {step.after:.4g}, {_share(step.share)}"
+    before, after = (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}" for value in (step.before, step.after))
+    return f"is from {before} to {after}, {_share(step.share)}"
 
 
 def _share(share: float) -> str:
