@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Refusal(BaseModel):
-    detail: str
+    detail: str = Field(description="Why it was refused")
     problems: dict[str, str] = Field({}, description="For a spec: the sentence for each field at fault")
 
 

@@ -32,6 +32,10 @@ def install(app: FastAPI, *bodies: type[BaseModel]) -> None:
         for path, operations in document["paths"].items():
             for operation in operations.values() if path.startswith("/api/") else ():
                 operation["security"] = [{"token": []}]
+                for parameter in operation.get("parameters", ()):
+                    if parameter["in"] == "path":  # it stands for one of what the step before it names
+                        kind = path.partition(f"/{{{parameter['name']}}}")[0].rpartition("/")[2]
+                        parameter["description"] = f"The {parameter['name']} of one of the {kind}"
         return document
 
     app.openapi = with_bodies  # type: ignore[method-assign]

@@ -35,12 +35,12 @@ C = TypeVar("C", bound="Correction")
 
 
 class RunPage(BaseModel):
-    runs: list[RunDocument]
+    runs: list[RunDocument] = Field(description="Oldest first")
     next: int | None = Field(description="Pass it as `after` for the next page; null on the last")
 
 
 class WorkerList(BaseModel):
-    workers: list[WorkerDocument]
+    workers: list[WorkerDocument] = Field(description="By name")
 
 
 class Continuation(Part):
@@ -56,7 +56,9 @@ class Mark(Correction):
 
 
 class Trial(Part):
-    fixes: Annotated[list[Fix], BeforeValidator(listed), Field(min_length=1)]
+    fixes: Annotated[list[Fix], BeforeValidator(listed), Field(min_length=1)] = Field(
+        description="Each is tried on top of `bad`"
+    )
 
 
 class Report(Part):
@@ -84,7 +86,9 @@ def submit_job(
     fields: Fields,
     db: Db,
     response: Response,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="Sent again, it gives the same job")
+    ] = None,
 ) -> JobDocument:
     """Queue a job. The same `Idempotency-Key` from the same token gives the same job."""
     job = submission.submit(db, fields, who, idempotency_key or None)
@@ -118,8 +122,8 @@ def read_runs(
     id: str,
     who: Anyone,
     db: Db,
-    after: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0,
-    limit: Annotated[int, Query(ge=1, le=200)] = 100,
+    after: Annotated[int, Query(ge=0, le=MAX_NUMBER, description="The `next` of the page before")] = 0,
+    limit: Annotated[int, Query(ge=1, le=200, description="The most runs on a page")] = 100,
 ) -> RunPage:
     """Runs in the order in which they ended, with their logs."""
     with db.read() as session:

@@ -38,10 +38,10 @@ sys.exit(f"CUDA error {code}" if code else 0)
 
 
 class Card(BaseModel):
-    uuid: str
-    model: str
-    memory_gb: float
-    driver: str
+    uuid: str = Field(description="As the driver gives it")
+    model: str = Field(description="Such as NVIDIA H100")
+    memory_gb: float = Field(description="Its memory")
+    driver: str = Field(description="The driver's version")
     problem: str | None = Field(None, description="Why it has been taken out")
 
     @property

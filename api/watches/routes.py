@@ -1,7 +1,7 @@
 """The watch routes, under /api/v1."""
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bisector.api.auth import Anyone, Db, Reader, Writer
 from bisector.api.errors import Refusal
@@ -14,7 +14,7 @@ router = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Refusal, "descr
 
 
 class WatchList(BaseModel):
-    watches: list[WatchDocument]
+    watches: list[WatchDocument] = Field(description="Oldest first")
 
 
 @router.post("/watches", status_code=201, openapi_extra=body(requests.WatchRequest))

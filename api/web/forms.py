@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bisector.api.web.boxes import boxes
+from bisector.api.web.boxes import LABELS, boxes
 from bisector.api.web.wording import as_yaml
 from bisector.errors import BadInput
-from bisector.spec import Budget, Fix, JobSpec, SpecError, parse_spec, read_fields
+from bisector.spec import Budget, Fix, JobSpec, SpecError, parse_spec, read_fields, space_of
 
 MORE = "more"  # the box for every other field
 MAX_CHECKS = 8  # of one form; each finds at least one more mistake
 # Valid values for the fields that a spec cannot do without, so that the rest of it can be checked.
-STAND_INS = {"repo": ".", "repro": "true"}
+STAND_INS: dict[str, Any] = {"repo": ".", "repro": "true", "models": {"main": {"hf": "any/model"}}}
 SHORT = {"recipe": "kind", "oracle": "kind", "source": "repo"}  # the key that a bare value stands for
 
 
@@ -29,36 +29,66 @@ def read_spec(values: Mapping[str, str]) -> dict[str, Any]:
 
 def mistakes(values: Mapping[str, str], refusal: BadInput, check: Callable[[Any], object]) -> dict[str, str]:
     """All that is wrong with a refused form. `check` stops at a mistake, so each is set aside to find the next."""
-    fields, found = _read(values)
-    unread = bool(found)
-    found = found or _by_field(refusal)
-    aside = set(found)
+    fields, unread = _read(values)
+    rest, aside = copy.deepcopy(fields), set[str]()
+    found = new = list((unread or _by_field(refusal)).items())
     for _ in range(MAX_CHECKS):
-        rest = {name: value for name, value in fields.items() if name not in aside}
+        aside |= {field for field, sentence in new if _set_aside(rest, field, _box_at_fault(field, sentence, values))}
         try:
             check(rest | {name: value for name, value in STAND_INS.items() if name in aside})
             break
         except BadInput as error:
-            new = {name: sentence for name, sentence in _by_field(error).items() if name not in aside}
+            new = [(field, sentence) for field, sentence in _by_field(error).items() if field not in aside]
         if not new:
             break
-        for name, sentence in new.items():
-            # What is lacking may be in the text that could not be read, or in a field that was set aside.
-            dropped = (aside & fields.keys() & JobSpec.with_plugins().model_fields.keys()) - STAND_INS.keys()
-            follows = any(re.search(rf"\b{other}\b", sentence) for other in dropped)
-            if not follows and (name in fields or not unread):
-                found[name] = sentence
-        aside |= new.keys()
-    return beside_boxes(SpecError(found), values)
+        # What is lacking may be in the text that could not be read, or follow from a field that was set aside.
+        dropped = (aside & fields.keys() & JobSpec.with_plugins().model_fields.keys()) - STAND_INS.keys()
+        blamed = {_box_at_fault(*one, values) for one in found} - {MORE}
+        found = found + [
+            (field, sentence)
+            for field, sentence in new
+            if not any(re.search(rf"\b{other}\b", sentence) for other in dropped)
+            and _box_at_fault(field, sentence, values) not in blamed
+            and (field in fields or not (unread or (field == "repo" and space_of(rest) is not space_of(fields))))
+        ]
+    return {box: _with_labels(box, said, values) for box, said in _beside_boxes(found, values).items()}
 
 
-def beside_boxes(error: BadInput, values: Mapping[str, str]) -> dict[str, str]:
+def _set_aside(fields: dict[str, Any], field: str, box: str) -> bool:
+    """Only the box at fault, where the field can do without it. True if the whole field went."""
+    *outer, last = boxes()[box].path if box in boxes() else [field]
+    if (
+        outer == ["recipe"]
+        and last != SHORT["recipe"]
+        and isinstance(fields.get(field), dict)
+        and last in fields[field]
+    ):
+        del fields[field][last]
+        return False
+    fields.pop(field, None)
+    return True
+
+
+def _beside_boxes(found: list[tuple[str, str]], values: Mapping[str, str]) -> dict[str, str]:
     """Each sentence under the name of the box that caused it, in the form's order. "" is the form as a whole."""
     problems: dict[str, str] = {}
-    for field, sentence in _by_field(error).items():
+    for field, sentence in found:
         box = field and _box_at_fault(field, sentence, values)
         problems[box] = f"{problems[box]}\n{sentence}" if box in problems else sentence
     return {box: problems[box] for box in (*boxes(), MORE, "") if box in problems}
+
+
+def _with_labels(box: str, sentence: str, values: Mapping[str, str]) -> str:
+    """The spec's names as the form has them. Under other fields, the spec's own are what was typed."""
+    if box == MORE:
+        return sentence
+    typed = {text.strip() for text in values.values()}
+    paths = {name: boxes()[name].path for name in reversed(LABELS)}
+    labels = {spelt: LABELS[name] for name, path in paths.items() for spelt in (path[0], ".".join(path))}
+    sentence = re.sub(r"(?m)^[a-z_.]+: |; on the command line.*", "", sentence)
+    return re.sub(
+        r"'([a-z_.]+)'", lambda name: f"“{labels[name[1]]}”" if name[1] in labels.keys() - typed else name[0], sentence
+    )
 
 
 def fill_in(spec: dict[str, Any]) -> dict[str, str]:
@@ -87,14 +117,22 @@ def read_fix(text: str) -> Fix:
     else:
         fix = {"ref": re.sub(r"^https?://\S+/commit/([0-9a-f]+)\S*", r"\1", words[0])}
     # Validated inside a spec, for the same sentences as everywhere else.
-    return parse_spec(STAND_INS | {"fixes": [fix]}).fixes[0]
+    return parse_spec({"repo": ".", "repro": "true", "fixes": [fix]}).fixes[0]
 
 
 def read_budget(values: Mapping[str, str]) -> Budget:
     try:
-        return Budget.model_validate({name: values.get(name, "").strip() or None for name in Budget.model_fields})
+        typed = {name: values.get(name, "").replace(",", "").strip() or None for name in Budget.model_fields}
+        return Budget.model_validate(typed)
     except ValidationError as error:
-        raise SpecError.from_validation(error) from None
+        usual = dict(Budget())
+        problems = {}
+        for one in error.errors():
+            name, too_many = str(one["loc"][0]), one["type"].startswith("less_than")
+            problems[name] = (
+                f"Give a {'smaller number' if too_many else 'whole number above 0'}, such as {usual[name]:.0f}."
+            )
+        raise SpecError(problems) from None
 
 
 def _read(values: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:

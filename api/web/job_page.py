@@ -47,13 +47,16 @@ def show_job(
         document = job_document(db, session, job, reveal=reveal)
         runs = _runs(session, job, before, candidate, reveal)
         evidence = run_rows(session, job, Run.number.in_(_evidence(document)), limit=2, reveal=reveal)
+        corrected = run_rows(session, job, Run.correction.is_not(None), limit=SAVED_RUNS, reveal=reveal)
+    if form:  # it is fetched again from its own address, not from the one that was posted to
+        form["source"] = f"{request.scope.get('root_path', '')}/jobs/{job.id}"
     active, reopens = job.status in ACTIVE, may_reopen(who, job)
     asked = reopens and not active and any("output" in one for one in document.progress.verdicts)
     unjudged = sum(one.is_open for one in Questions(db, job.id).now()[1]) if asked else 0
     return render(
         request,
         "job.html",
-        **_contents(document, runs, evidence),
+        **_contents(document, runs, evidence) | form,
         owner=job.owner,
         pruned=job.pruned,
         key=secrets.token_hex(8),
@@ -64,9 +67,8 @@ def show_job(
         offers=offers if reopens and (unjudged or offers.only_a_person_can_tell(document)) else None,
         unjudged=unjudged,
         may_try_fix=reopens and _can_be_fixed(document),
-        # A refresh would take away the form's error while it is being read.
-        refresh=REFRESH if active and not form else None,
-        **form,
+        corrected=corrected,
+        refresh=REFRESH if active else None,
     )
 
 

@@ -12,6 +12,7 @@ from bisector.api.submission import check, draft_for, submit
 from bisector.api.web import forms
 from bisector.api.web.rendering import Page, redirect, render
 from bisector.api.web.sessions import Posted
+from bisector.documents import ACTIVE
 from bisector.errors import BadInput
 from bisector.report.repeat import hidden_in
 from bisector.store.views import job_document
@@ -21,6 +22,8 @@ router = APIRouter(route_class=Page)
 
 @router.get("/jobs/new")
 def new_job_form(request: Request, db: Db, who: Anyone, like: str = "") -> Response:
+    if not (who.role or like):  # a browser that comes back here puts what was typed into this page's boxes
+        return render(request, "new.html", 401, values={"key": secrets.token_hex(8)}, unsent="not logged in")
     require_submitter(who)
     spec: dict[str, Any] = {}
     if like:
@@ -36,10 +39,11 @@ def new_job(request: Request, db: Db, who: Anyone, form: Posted) -> Response:
     require_submitter(who)
     if "fill" in form:
         return _from_report(request, form, who)
-    # A double click makes one job; going back and changing something makes another.
+    # A double click makes one job. Going back makes another if something is changed, or if the first has ended.
     key = f"form-{hashlib.sha256(ascii(form).encode()).hexdigest()}" if form.get("key") else None
     try:
-        job = submit(db, forms.read_spec(form), who, key)
+        while (job := submit(db, forms.read_spec(form), who, key)).status not in ACTIVE:
+            key = f"form-after-{job.id}"
     except BadInput as error:
         problems = forms.mistakes(form, error, lambda fields: check(fields, who))
         return render(request, "new.html", status_of(error), values=form, problems=problems)
@@ -57,4 +61,5 @@ def _from_report(request: Request, form: dict[str, str], who: Principal) -> Resp
     values = found | {name: text for name, text in form.items() if text.strip()}
     if drafted.spec and "untrusted" not in values[forms.MORE]:  # what was typed there is kept in place of the draft's
         values[forms.MORE] = f"{values[forms.MORE].rstrip()}\nuntrusted: true\n"
+    values["questions"] = "\n".join(drafted.missing)  # sent back with the form, so that they outlast a refusal
     return render(request, "new.html", values=values, draft=drafted, kept=kept)

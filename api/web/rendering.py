@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 
 from bisector.api.errors import EXPECTED, Unauthorized, explain
 from bisector.api.web import sessions, wording
-from bisector.api.web.boxes import boxes
+from bisector.api.web.boxes import LABELS, boxes
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -37,7 +37,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.filters.update({function.__name__: function for function in wording.FILTERS})
-templates.globals["boxes"] = boxes
+templates.globals |= {"boxes": boxes, "LABELS": LABELS}
 templates.tests["web_address"] = wording.is_web_address
 
 

@@ -15,7 +15,7 @@ from bisector.documents import Culprit, JobDocument, Result
 from bisector.report.divergence import place_of_divergence, rows_of_divergence
 from bisector.report.fixes import name_of_fix
 from bisector.report.offers import may_be_a_setting
-from bisector.report.outline import culprits, excerpt
+from bisector.report.outline import culprits, excerpt, failure_rows, notes, what_to_do
 from bisector.report.wording import counted, duration, percent, short
 from bisector.spec import space_of
 
@@ -173,5 +173,5 @@ FILTERS = (
     *(ago, as_yaml, counted, culprits, diff_lines, duration, ends, excerpt, headline, noun, number),
     *(percent, query, sentence, short, space_of, state, subject, visible, with_code),
     *(checks_in_brief, cures, figure, fix_name, risk, token),
-    *(may_be_a_setting, place_of_divergence, rows_of_divergence),
+    *(failure_rows, notes, what_to_do, may_be_a_setting, place_of_divergence, rows_of_divergence),
 )

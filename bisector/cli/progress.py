@@ -23,7 +23,7 @@ LOOK_CHARACTERS, LOOK_LINES = 600, 12
 STAGES = {
     "queued": "waiting for a worker:",
     "checkout": "checking out",
-    "download": "downloading models for",
+    "download": "fetching files for",
     "setup": "setting up",
     "build": "building",
     "run": "running",

@@ -3,9 +3,10 @@
 import re
 import textwrap
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from pydantic import Field
 
 QUOTE = 160  # characters
 WIDTH = 110
@@ -15,9 +16,11 @@ SECRET = re.compile(r"(?i)((?:key|token|secret|password)=|--\S*(?:key|-token|sec
 
 @dataclass
 class Draft:
-    spec: dict[str, Any] = field(default_factory=dict)  # it may lack fields that a job needs
-    sources: dict[str, str] = field(default_factory=dict)  # for each field, the words that it came from
-    missing: list[str] = field(default_factory=list)  # questions to ask the reporter
+    spec: Annotated[dict[str, Any], Field(description="It may lack what a job needs")] = field(default_factory=dict)
+    sources: Annotated[dict[str, str], Field(description="For each field, the words that it came from")] = field(
+        default_factory=dict
+    )
+    missing: Annotated[list[str], Field(description="Questions to ask the reporter")] = field(default_factory=list)
 
     def set(self, name: str, value: Any, words: str) -> None:
         words = SECRET.sub(r"\1…", " ".join(words.split()))

@@ -168,7 +168,7 @@ def as_gguf(name: str, model: LocalModel, home: Path, watch: Watch) -> LocalMode
 
 def _run_python(code: str, argument: str, env: dict[str, str], watch: Watch) -> str | None:
     """Why it failed, if it did. A process of its own is the only way to stop a download at once."""
-    watch.stage("download")
+    watch.stage("setup" if code == CONVERT else "download")
     log, live = Log(kept=2000), LiveLog(watch.log)
 
     def write(data: bytes) -> None:

@@ -36,7 +36,7 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, symptom
     step, space = subject.step, subject.space
     oracle = grader.oracle.name if grader else step.spec.oracle.kind
     culprit = space.detail(finding.culprit) if finding.culprit else None
-    suspects = finding.suspects
+    suspects = _suspects(finding)
     described = space.describe([candidate for candidate, _ in suspects])
     summary, next_step = _sentences(subject, finding, grader, culprit)
     judge = step.recall(JUDGE)
@@ -71,6 +71,14 @@ def answer(subject: Subject, finding: Finding, grader: RunGrader | None, symptom
         models=subject.prepared["revisions"],
     )
     return qualify(FinishedSearch(subject, space, finding, grader), result) if grader else result
+
+
+def _nothing_failed(finding: Finding) -> bool:
+    return bool(finding.failing.runs) and not (finding.before.bad or finding.after.bad or finding.on_trust)
+
+
+def _suspects(finding: Finding) -> list[tuple[str, float]]:
+    return [] if finding.outcome == "inconclusive" and _nothing_failed(finding) else finding.suspects
 
 
 def _in_words(symptoms: list[SymptomReport], finding: Finding) -> str:
@@ -147,9 +155,13 @@ def _sentences(
                 f"Find that fix with {witness} as `bad`, or the bug with {witness} as `bad` and no `good`.",
             )
         case "already_bad", "never_worked":
+            passed = sum(grader.verdict(run) == "good" for run in subject.step.runs) if grader else 0
             return (
                 f"No {noun} that works was found: it fails as far back as {witness}.",
-                f"Check that the repro can pass at all. If it can, name a {noun} where it does as `good`.",
+                f"It passed {counted(passed, 'run')}, so it fails now and then even there. Name an older {noun} as "
+                "`good`, or look outside the repository."
+                if passed
+                else f"Check that the repro can pass at all. If it can, name a {noun} where it does as `good`.",
             )
         case "already_bad", _:
             return (
@@ -172,9 +184,10 @@ def _sentences(
                 "The runs fit no single change: the failure comes and goes across the range.",
                 "Search a narrower range, or make the repro and the oracle specific to one failure.",
             )
-    likeliest = [f"; the likeliest is {short(name)}, at {percent(chance)}" for name, chance in finding.suspects[:1]]
+    likeliest = [f"; the likeliest is {short(name)}, at {percent(chance)}" for name, chance in _suspects(finding)[:1]]
+    waited = "the bug had been seen" if _nothing_failed(finding) else f"one {noun} stood out"
     return (
-        f"The budget ran out before one {noun} stood out{''.join(likeliest)}.",
+        f"The budget ran out before {waited}{''.join(likeliest)}.",
         f"Continue the job, which keeps its runs{go_on if subject.by.local else ', with a larger budget.'}",
     )
 

@@ -15,6 +15,7 @@ from bisector.investigation.side_grader import SideGrader
 from bisector.investigation.step import PlanningStep, RunRequest
 from bisector.investigation.topics import nearness
 from bisector.judges import Assessment, choose_judge, open_judge
+from bisector.note_codes import NoteCode
 from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn, was_run
 from bisector.oracles.records import ENDS_DIFFER, SCORE, Focus
 from bisector.report.wording import short
@@ -92,7 +93,7 @@ def _endpoints(step: PlanningStep, good: list[Capture], bad: list[Capture]) -> E
     )
 
 
-def _tell(step: PlanningStep, notes: Sequence[tuple[str, str]]) -> None:
+def _tell(step: PlanningStep, notes: Sequence[tuple[NoteCode, str]]) -> None:
     """Show in the progress what the oracle now makes of the endpoints, in place of what it made of them before."""
     others = [note for note in step.progress.notes if note.code not in (ENDS_DIFFER, SCORE)]
     step.progress.notes = others + [Note(code=code, message=message) for code, message in notes]

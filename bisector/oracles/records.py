@@ -7,11 +7,12 @@ from typing import Any, Literal, NoReturn, Protocol, TypeVar, cast
 from bisector.capture import Capture, CaptureNeeds, Token
 from bisector.documents import Verdict
 from bisector.judges import Assessment
+from bisector.note_codes import NoteCode
 from bisector.spec import Extension, OracleSpec
 
 End = Literal["good", "bad"]
 Span = tuple[int, int]
-Note = tuple[str, str]  # a code, and a message for people
+Note = tuple[NoteCode, str]  # a code, and a message for people
 Asked = tuple[str, str, bool]  # a prompt, its answer, and whether that is a reply in the model's chat template
 Scorer = Callable[[Sequence[Asked]], Sequence[Sequence[Token]]]
 Nearness = Callable[[str, Sequence[str]], float | None]  # of a text's subject to the nearest of some others, if known
@@ -19,7 +20,8 @@ Nearness = Callable[[str, Sequence[str]], float | None]  # of a text's subject t
 
 T = TypeVar("T")
 # The codes of the notes that say what the comparison now makes of the ends, and that its next look replaces.
-ENDS_DIFFER, SCORE = "ends_differ", "score"
+ENDS_DIFFER: NoteCode = "ends_differ"
+SCORE: NoteCode = "score"
 
 
 class NoScorer(Exception):

@@ -25,7 +25,7 @@ def markdown(document: JobDocument, link: str | None = None, pulls: Mapping[str,
     if not (result := document.result):
         heading = f"### The job {'failed' if document.status == 'failed' else f'is {document.status}'}"
         return "\n\n".join([heading, *error, *provisional(document), *first_look(document), footer]) + "\n"
-    notes = f"{counted(len(result.notes), 'note')}, " if result.notes else ""
+    notes = f"{counted(count, 'note')}, " if (count := len(outline.notes(result))) else ""
     sections = [*_answer(document, result, pulls), *error]
     sections.append(f"<details><summary>Details: {notes}evidence, and how to repeat it</summary>")
     room = MAX_LENGTH - sum(map(len, sections)) - len(footer) - 200
@@ -91,8 +91,8 @@ def _answer(document: JobDocument, result: Result, pulls: Mapping[str, int]) -> 
         lines.append(f"**Failed:** {before} before it, and {after} with it.{doubt}")
     if result.divergence:
         lines.append(f"**The numbers first go wrong in** {code(place_of_divergence(result.divergence))}")
-    if result.next_step:
-        lines.append(f"**What to try:** {prose(result.next_step)}")
+    if advice := outline.what_to_do(result):
+        lines.append(f"**What to try:** {prose(advice)}")
     if lines:
         yield "\n".join(f"- {line}" for line in lines)
 
@@ -107,7 +107,7 @@ def _culprit(culprit: Culprit, result: Result, pulls: Mapping[str, int]) -> str:
 
 
 def _details(document: JobDocument, result: Result) -> Iterator[str]:
-    for note in result.notes:
+    for note in outline.notes(result):
         yield f"> **Note:** {prose(note.message)}"
     if result.verification:
         yield "**Checked**\n\n" + "\n".join(f"- {prose(check.text)}" for check in result.verification)

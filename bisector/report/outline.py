@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bisector.documents import Culprit, JobDocument, Provisional, Result, Sample, SymptomReport
+from bisector.documents import Counts, Culprit, JobDocument, Note, Provisional, Result, Sample, SymptomReport
 from bisector.report.wording import counted, duration, short, spent
 
 HEADLINES = {
@@ -15,6 +15,7 @@ HEADLINES = {
     "untestable": "Untestable",
     "inconclusive": "Inconclusive",
 }
+IN_THE_SUMMARY = ("symptom_begins", "symptoms")
 SHOWN_SUSPECTS = 12
 TITLE = 80  # characters; a summary quotes no more of a title
 
@@ -23,13 +24,44 @@ def heading(document: JobDocument, result: Result) -> str:
     return "Passed" if document.is_passed_check else HEADLINES[result.outcome]
 
 
+def what_to_do(result: Result) -> str | None:
+    if result.next_step or not (culprit := result.culprit) or not result.narrowed:
+        return result.next_step
+    if result.change == "fix":
+        return f"Use {short(culprit.id)} or later."
+    if not result.further and any(check.kind == "undone" and check.passed for check in result.verification):
+        return f"Mend or revert {short(culprit.id)}."
+    works = result.further or result.failure_rate.before
+    return f"Report {short(culprit.id)}." + (
+        "" if works else f" Until it is mended, use {short(result.narrowed.good[0])}."
+    )
+
+
+def notes(result: Result) -> list[Note]:
+    """Those that tell a reader something new. The others are there for programs."""
+    fresh = (note for note in result.notes if note.code not in IN_THE_SUMMARY and note.message not in result.summary)
+    return list({note.message: note for note in fresh}.values())
+
+
+def failure_rows(document: JobDocument, result: Result) -> list[tuple[str, Counts]]:
+    if not (counts := result.failures):
+        return []
+    if document.spec.get("diagnose") or document.spec.get("program"):
+        sides = "with the safer setting", "with the other"
+    elif result.suspects:
+        sides = "before", "after"
+    elif result.ends and not result.ends.good:
+        sides = "further back", "at bad"
+    else:
+        sides = ("at bad", "at good") if result.change == "fix" else ("at good", "at bad")
+    return [
+        (f"Failures {side}", own) for side, own in zip(sides, (counts.before, counts.after), strict=True) if own.runs
+    ]
+
+
 def facts(document: JobDocument, result: Result) -> Iterator[tuple[str, str]]:
-    if counts := result.failures:
-        sides = ("before", "after")
-        if not result.suspects:
-            sides = ("at bad", "at good") if result.change == "fix" else ("at good", "at bad")
-        yield f"Failures {sides[0]}", counts.before.text
-        yield f"Failures {sides[1]}", counts.after.text
+    for side, counts in failure_rows(document, result):
+        yield side, counts.text
     yield "Oracle", result.oracle + (f" (judge: {result.judge})" if result.judge else "")
     for name, revision in result.models.items():
         yield "Model", f"{name} at {revision}"

@@ -23,13 +23,15 @@ def plain(text: str, style: str = "") -> Text:
     return Text(CONTROLS.sub("", text), style)
 
 
-def headline(result: Result) -> Text:
+def headline(result: Result, heading: str = "") -> Text:
     style = "bold green" if result.outcome == "found" else "bold yellow"
-    return Text.assemble((f"{outline.HEADLINES[result.outcome]}. ", style), plain(result.summary, "bold"))
+    return Text.assemble((f"{heading or outline.HEADLINES[result.outcome]}. ", style), plain(result.summary, "bold"))
 
 
 def report(document: JobDocument, result: Result) -> Iterator[RenderableType]:
-    yield headline(result)
+    yield headline(result, outline.heading(document, result))
+    if advice := outline.what_to_do(result):
+        yield Text.assemble(("What to try: ", "bold"), plain(advice))
     for culprit in outline.culprits(result):
         yield _culprit(culprit)
     for culprit in result.further:
@@ -61,10 +63,8 @@ def report(document: JobDocument, result: Result) -> Iterator[RenderableType]:
     for name, value in [*doubt, *outline.facts(document, result), ("Job", document.id)]:
         facts.add_row(Text(name, "dim"), plain(value))
     yield facts
-    for note in result.notes:
+    for note in outline.notes(result):
         yield Text.assemble(("Note: ", "bold yellow"), plain(note.message))
-    if result.next_step:
-        yield Text.assemble(("What to try: ", "bold"), plain(result.next_step))
 
 
 def ends_table(document: JobDocument) -> Iterator[Table]:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from bisector.documents import Culprit, Ends, Note, Progress
 from bisector.git import patches
+from bisector.note_codes import NoteCode
 from bisector.planner import Graph
 from bisector.spaces.target import Target
 from bisector.spec.source import Source
@@ -31,7 +32,7 @@ class Memory(Protocol):
         """An object that this process keeps between planning steps."""
 
 
-def announce(memory: Memory, code: str, message: str) -> None:
+def announce(memory: Memory, code: NoteCode, message: str) -> None:
     """Show a note from now on, in the job's progress and then in its result."""
     if (note := Note(code=code, message=message)) not in memory.progress.notes:
         memory.progress.notes.append(note)

@@ -7,12 +7,13 @@ from packaging.version import Version
 
 from bisector.documents import Ends
 from bisector.git import Mirror, history
+from bisector.note_codes import NoteCode
 from bisector.planner import Graph
 from bisector.spaces.base import Origin, Survey, line_graph
 from bisector.spaces.naming import PIECE, number_of
 from bisector.spaces.revisions import commit_of, tag_of
 
-Notify = Callable[[str, str], None]  # takes a note's code and message
+Notify = Callable[[NoteCode, str], None]  # takes a note's code and message
 
 
 def oldest_first(versions: Sequence[str], note: Notify) -> list[str]:

@@ -14,6 +14,7 @@ from bisector.documents import Culprit, Ends, Note
 from bisector.engines.recipes import find_recipe
 from bisector.errors import BadInput
 from bisector.git import Mirror
+from bisector.note_codes import NoteCode
 from bisector.spaces.base import CandidatesChanged, Origin, Space, Survey, announce, growing_steps
 from bisector.spaces.kind import LayoutContext, SearchContext, SpaceKind
 from bisector.spaces.naming import BUILD_NUMBER, PIECE, Family, in_order, position, spelled
@@ -33,7 +34,7 @@ class Line(TypedDict):
     good: str | None
     bad: str
     base: NotRequired[str | None]  # where the branch of `good` forked, if `bad` does not come from it
-    notes: list[tuple[str, str]]
+    notes: list[tuple[NoteCode, str]]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class PublishedSpace(Space):
         self.context, self.memory, self.wanted, self.subject = context, context.memory, wanted, subject
         self.source = wanted.source
         self.fetcher = Fetcher(context.settings.home, context.by, Watch(context.mirrors.stop or Watch().stop))
-        self._notes: list[tuple[str, str]] = []
+        self._notes: list[tuple[NoteCode, str]] = []
         self.gap: Callable[[str], str] = lambda version: ""  # says why a version has nothing, if that is known
         self._shown = ""  # the family of tags that `listing` took, if it took one
 
@@ -142,7 +143,7 @@ class PublishedSpace(Space):
         assert self.source, "the spec's checks require one wherever this is called"
         return source_mirror(self.context, self.source.repo)
 
-    def note(self, code: str, message: str) -> None:
+    def note(self, code: NoteCode, message: str) -> None:
         """For `listing`."""
         self._notes.append((code, message))
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -16,16 +16,16 @@ from bisector.store.tables import Job, Machine, Probe
 
 
 class Task(BaseModel):
-    job: str
-    label: str
-    stage: str
-    seconds: float
+    job: str = Field(description="The job's id")
+    label: str = Field(description="What is being tested")
+    stage: str = Field(description="checkout, download, setup, build or run")
+    seconds: float = Field(description="Since it began")
 
 
 class WorkerDocument(Offer):
-    online: bool
-    seen_at: datetime
-    doing: list[Task]
+    online: bool = Field(description="It has been heard from lately")
+    seen_at: datetime = Field(description="When that last was")
+    doing: list[Task] = Field(description="Its probes under way")
 
 
 def announce(session: Session, offer: Offer, seconds: float) -> None:

@@ -23,40 +23,40 @@ NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot even compare such text
 
 
 class JobFilter(BaseModel):
-    status: Status | None = None
-    outcome: Outcome | None = None
+    status: Status | None = Field(None, description="Only jobs in this state")
+    outcome: Outcome | None = Field(None, description="Only jobs with this outcome")
     owner: str | None = Field(None, max_length=200, pattern=NO_NUL, description="The name of a token")
     q: str = Field("", max_length=200, pattern=NO_NUL, description="Words in its title or answer, or its link")
     after: str | None = Field(None, max_length=40, pattern=NO_NUL, description="The `next` of the page before")
     before: str | None = Field(None, max_length=40, pattern=NO_NUL, description="The `previous` of the page after")
-    limit: int = Field(50, ge=1, le=200)
+    limit: int = Field(50, ge=1, le=200, description="The most jobs on a page")
 
 
 class JobSummary(BaseModel):
-    id: str
-    status: Status
-    owner: str
-    public: bool
-    repo: str | None = None
-    package: str | None = None
-    parameter: str | None = None
+    id: str = Field(description="Its id")
+    status: Status = Field(description="As in the job document")
+    owner: str = Field(description="The name of the token that submitted it")
+    public: bool = Field(description="Anyone may read it")
+    repo: str | None = Field(None, description="From its spec")
+    package: str | None = Field(None, description="From its spec")
+    parameter: str | None = Field(None, description="From its spec")
     subject: str = Field("", description="What is searched, in a few words")
-    good: str | list[str] | None = None
-    bad: str | None = None
-    issue: str | None = None
+    good: str | list[str] | None = Field(None, description="From its spec")
+    bad: str | None = Field(None, description="From its spec")
+    issue: str | None = Field(None, description="From its spec")
     watch: str | None = Field(None, description="The id of the watch that made it as a check")
-    outcome: Outcome | None
-    summary: str | None = None
+    outcome: Outcome | None = Field(description="Null until it has a result")
+    summary: str | None = Field(None, description="The answer, in a few sentences")
     culprit: str | None = Field(None, description="The culprit's id")
     title: str | None = Field(None, description="The culprit's title")
     error: str | None = Field(None, description="Why it failed")
-    cost: Cost
-    created_at: datetime
-    ended_at: datetime | None
+    cost: Cost = Field(description="What it has spent")
+    created_at: datetime = Field(description="When it was submitted")
+    ended_at: datetime | None = Field(description="Null until it ends")
 
 
 class JobPage(BaseModel):
-    jobs: list[JobSummary]
+    jobs: list[JobSummary] = Field(description="Newest first")
     next: str | None = Field(description="Pass it as `after` for the next page; null on the last")
     previous: str | None = Field(None, description="Pass it as `before` for the newer page; null on the first")
 

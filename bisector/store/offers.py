@@ -36,11 +36,11 @@ class Fit:
 
 
 class Offer(BaseModel):
-    name: str
-    cpu: str
+    name: str = Field(description="The worker's name")
+    cpu: str = Field(description="Its processor")
     slots: int = Field(description="One for each GPU, or the CPU slots of a worker without any")
-    gpus: list[Card] = []
-    labels: list[str] = []
+    gpus: list[Card] = Field([], description="Its cards")
+    labels: list[str] = Field([], description="What its operator says that it offers")
     problem: str | None = Field(None, description="Why it takes no work")
 
     def problems(self) -> list[str]:

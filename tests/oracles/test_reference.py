@@ -301,3 +301,8 @@ def test_every_run_gets_its_distance_and_the_chance_that_it_is_bad():
     assert job.oracle.measures
     assert 0 == judged[0].score < judged[1].score < judged[2].score
     assert 0 == judged[0].chance < judged[1].chance < 0.5 < judged[2].chance < 1
+
+
+def test_an_answer_that_only_lacks_the_end_token_does_not_part():
+    good = [Token("Yes", -0.1, {"Yes": -0.1, "No": -3.0}), Token("<|im_end|>", -0.1, {"<|im_end|>": -0.1, ".": -3.0})]
+    assert first_fork(good, "Yes") == (2, None)

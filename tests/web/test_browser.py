@@ -89,6 +89,10 @@ def test_a_job_narrows_live_and_can_be_cancelled_and_continued(page, service, tm
     press(page, "Cancel")
     expect(page.locator("h1")).to_contain_text("Cancelled")
     assert service.job(job)["status"] == "cancelled"
+    page.get_by_label("Runs", exact=True).fill("lots")
+    press(page, "Continue")
+    expect(page.locator("#runs-help")).to_have_text("Error: Give a whole number above 0, such as 3000.")
+    page.get_by_role("textbox", name="Runs").fill("1,000")
     press(page, "Continue")
     expect(page.locator("#activity")).to_contain_text("compiling kernels")
 
@@ -125,6 +129,8 @@ def test_a_verdict_is_corrected_and_the_correction_taken_back(page, service, tmp
 
     page.goto(run)
     expect(page.locator(".answer .badge")).to_have_text("Untestable")
+    page.goto(f"/jobs/{job}")
+    expect(page.locator("#marked")).to_contain_text(re.compile(rf"Untestable\s*Run {run.rpartition('/')[2]}"))
     press(page, "Take the correction back")
     expect(page.locator("#runs")).to_be_visible()
     service.client.post(f"/api/v1/jobs/{job}/cancel")
@@ -169,7 +175,7 @@ def test_hunks_settings_and_a_fix_tried_afterwards(page, service, tmp_path):
     expect(page.locator("#follow-ups")).to_contain_text("BACKEND=cuda")
     expect(page.locator("#hunks .added")).to_have_text(f"+{broken}")
     expect(page.locator("#hunks")).to_contain_text("cures it")
-    expect(page.locator("#matrix tbody tr")).to_have_text([re.compile(r"cuda\s+Bad"), re.compile(r"cpu\s+Good")])
+    expect(page.locator("#matrix tbody tr")).to_have_text([re.compile(r"Bad\s+cuda"), re.compile(r"Good\s+cpu")])
     expect(page.locator("#matrix")).to_contain_text("BACKEND=cpu")
 
     page.get_by_text("Try a fix").click()
@@ -216,7 +222,7 @@ def test_typed_text_outlasts_the_back_button_and_a_change_of_log_in(page, servic
     page.get_by_label("Repository").fill(spec["repo"])
     page.get_by_label("Time limit").fill("soon")
     page.get_by_label("Time limit").press("Enter")
-    expect(page.locator(".problem:not(:empty)")).to_contain_text(["'repro' is missing", "'soon'"])
+    expect(page.locator(".problem:not(:empty)")).to_contain_text(["“Repro script” is missing", "'soon'"])
     page.get_by_label("Repro script").fill("./engine")
     page.get_by_role("link", name="All fields of a spec").click()
     page.go_back()
@@ -271,6 +277,10 @@ def test_a_pasted_report_fills_the_form_and_starts_nothing(page, service):
     press(page, "Fill in the form")
     for label, value in {"Good": "b3091", "Bad": "b3130", "Time limit for a run, in seconds": "9"}.items():
         expect(page.get_by_label(label, exact=True)).to_have_value(value)
+    expect(page.locator("#questions")).to_contain_text("model")
+    page.get_by_label("Time limit").fill("soon")
+    press(page, "Start the search")
+    expect(page.get_by_role("alert")).to_contain_text("not started")
     expect(page.locator("#questions")).to_contain_text("model")
     assert page.locator("main img, main b").count() == 0
     assert len(service.client.get("/api/v1/jobs").json()["jobs"]) == len(before)

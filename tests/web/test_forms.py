@@ -1,6 +1,8 @@
 import pytest
 
 from bisector.api.web import forms, wording
+from bisector.builds import check_spec
+from bisector.errors import BadInput
 from bisector.spec import SpecError, parse_spec
 
 DIFF = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
@@ -46,13 +48,13 @@ def test_a_spec_survives_the_form(fields):
         ({"repo": "r", "repro": "x", "env": "A=1\r\nB"}, "env", "line 2"),
         ({"repo": "r", "repro": "x", "gpus": "two"}, "gpus", "two"),
         ({"repo": "r", "repro": "x", "gpus": "1", "more": "requires: {vram_gb: lots}"}, "more", "lots"),
-        ({"repo": "r", "repro": "x", "backend": "cuda"}, "recipe", "'recipe.kind' is missing"),
+        ({"repo": "r", "repro": "x", "backend": "cuda"}, "recipe", "“Recipe” is missing"),
     ],
 )
 def test_an_error_goes_beside_the_box_that_caused_it(values, box, words):
     with pytest.raises(SpecError) as refusal:
         parse_spec(forms.read_spec(values))
-    problems = forms.beside_boxes(refusal.value, values)
+    problems = forms.mistakes(values, refusal.value, lambda fields: None)
     assert list(problems) == [box]
     assert words in problems[box]
 
@@ -68,12 +70,18 @@ def test_an_error_goes_beside_the_box_that_caused_it(values, box, words):
         # Nothing is said to be missing that may be in the text that cannot be read, or that has a mistake of its own.
         ({"timeout": "soon", "more": "repro: ["}, ["timeout", "more"]),
         ({"repo": "r", "recipe": "python", "more": "prompts: [{text: a, max_tokens: 0}]"}, ["more"]),
+        ({"package": "not a name", "repro": "x"}, ["package"]),
+        ({"image": "Not An Image", "timeout": "soon"}, ["image", "repro", "timeout"]),
+        ({"repo": "r", "recipe": "llama.cpp", "backend": "xpu", "args": "'"}, ["backend", "args", "model"]),
     ],
 )
 def test_every_mistake_is_told_at_once(values, boxes):
-    with pytest.raises(SpecError) as refusal:
-        parse_spec(forms.read_spec(values))
-    assert list(forms.mistakes(values, refusal.value, parse_spec)) == boxes
+    def check(fields):
+        check_spec(parse_spec(fields))
+
+    with pytest.raises(BadInput) as refusal:
+        check(forms.read_spec(values))
+    assert list(forms.mistakes(values, refusal.value, check)) == boxes
 
 
 @pytest.mark.parametrize(

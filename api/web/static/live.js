@@ -10,7 +10,7 @@ function morph(node, fresh) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node.matches("input, textarea, select, [data-copy]")) return;
+  if (node.matches("input, textarea, select, [data-copy], form:has(.problem)")) return;
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || node.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));

@@ -9,6 +9,7 @@ from bisector.git import patches
 from bisector.git.command import readable
 from bisector.investigation.followups.base import Addition, FinishedSearch
 from bisector.investigation.step import OutOfBudget
+from bisector.note_codes import NoteCode
 from bisector.report.wording import counted, short
 
 CONTEXT = 1  # lines; less context gives smaller hunks
@@ -82,11 +83,12 @@ def _revert(finished: FinishedSearch, others: list[patches.Piece]) -> Note:
         return Note(code="revert_untestable", message=message)
     target = replace(finished.space.target(bad), patch=patch)
     [verdict] = finished.test([(target, "hunks reverted")], "Reverting the hunks on bad", cure=True)
-    code, effect = {
+    effects: dict[str, tuple[NoteCode, str]] = {
         "passes": ("revert_cures", "cures it"),
         "fails": ("revert_does_not_cure", "does not cure it"),
         "untestable": ("revert_untestable", "cannot be tested"),
-    }[verdict]
+    }
+    code, effect = effects[verdict]
     return Note(
         code=code, message=f"Reverting the narrowed hunks on {short(bad)} {effect} ({finished.grounds(target)})."
     )

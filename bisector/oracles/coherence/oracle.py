@@ -78,7 +78,7 @@ class Coherence(Symptom):
         good, bad = ({text_of(self.layout.read(run)) for run in runs} for runs in (self.good, self.bad))
         if not (good and bad) or any(self.judge(run).verdict == "bad" for run in (*self.good, *self.bad)):
             return []
-        notes = []
+        notes: list[Note] = []
         if not any(is_prose(text, least=2) for text in good | bad):
             advice = "Print it on standard output or to $BISECT_OUTPUT, or have the script exit non-zero on the bug."
             notes.append(("no_text", f"The script printed no generated text to judge. {advice}"))

@@ -96,7 +96,7 @@ def first_fork(good: Sequence[Token], text: str) -> tuple[int, Fork | None]:
     token, rest = good[place], text[starts[place] :]
     unlisted = Fork(text[: starts[place]], token.text, first_word(rest), token.logprob, min(token.top.values()), True)
     place, fork = min(readings, key=lambda reading: reading[1].gap, default=(place, unlisted))
-    return place + 1, fork
+    return place + 1, None if fork.chosen == fork.best else fork  # both stop, and one text shows the token for that
 
 
 def excess_gap(good: Sequence[Sequence[Token]], run: Sequence[Sequence[Token]]) -> Cost:
