@@ -31,6 +31,8 @@ AboutCandidates = Literal[
     "nearest_version",
     "tags_taken",
     "passed_over",
+    "versions_reordered",
+    "side_releases",
     "engine_not_in_image",
     "pythons_differ",
     "moves_together",
