@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from bisector.runtime.local import run
 
 __all__ = ["Client", "__version__", "run"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -66,4 +66,4 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
-    """Find the commit that made an inference engine talk gibberish, crash or slow down."""
+    """Find the version, setting or package that made an inference engine talk gibberish, crash or slow down."""
