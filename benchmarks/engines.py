@@ -127,6 +127,7 @@ def vulkan(folder):
     spec |= {"download": f"{folder}/debian/{{version}}.tar", "versions": ["none", "Vulkan0"], "good": "none"}
     spec |= {"models": MODELS, "prompts": [QUESTION | {"text": "Why is the sky blue?", "max_tokens": 16}]}
     spec |= {"oracle": "reference", "min_failure_rate": 0.9, "keep_server": True}
+    spec |= {"timeout": 1800}  # the first run compiles its shaders, for minutes
     for version in spec["versions"]:
         subprocess.run(["tar", "-cf", f"{version}.tar", "bin"], cwd=programs.parent, check=True)
     refused = job(folder, spec, **shown)

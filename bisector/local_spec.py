@@ -100,7 +100,7 @@ def anchor_paths(fields: dict[str, Any], folder: Path) -> None:
         if isinstance(holder, dict):
             holder |= {name: anchored(name, holder[name]) for name in names if name in holder}
 
-    anchor(fields, "repo", "index", "source", "download")
+    anchor(fields, "repo", "index", "source", "download", "download_with")
     anchor(fields.get("source"), "repo", "download")
     for model in fields["models"].values() if isinstance(fields.get("models"), dict) else ():
         anchor(model, "path")
