@@ -13,7 +13,7 @@ from typing import Any
 from rattler import Gateway, Subdir, VirtualPackage, VirtualPackageOverrides, install, solve
 from rattler.exceptions import InvalidMatchSpecError, SolverError
 
-NO_DRIVER = "this machine has no NVIDIA driver. To install it anyway, set CONDA_OVERRIDE_CUDA, as to 12.8"
+NO_DRIVER = "this machine has no NVIDIA driver. To install it anyway, set CONDA_OVERRIDE_CUDA=12.8 or the like"
 
 
 async def answer(request: dict[str, Any]) -> dict[str, Any]:
