@@ -1,6 +1,7 @@
 """Plants faults in llama.cpp and in torch, under harmless noise, and counts how many a trace puts in the right place.
 
     python benchmarks/tracing.py [llama.cpp] [torch] [--models NAME...]
+    python benchmarks/tracing.py overflow --vulkan FOLDER/debian/bin/llama-completion  (see engines.py)
 
 llama.cpp needs `llama-completion` on PATH. Its good run has no flash attention and its bad run has. torch's good run is
 in float32 and its bad run in bfloat16. A suspect is confirmed when grafting it alone gives back the text of a run with
@@ -55,28 +56,30 @@ def trace(good, bad, healthy):
     return None
 
 
+def run(model, flags, env, program="llama-completion"):
+    command = [program, "-m", model, "-p", PROMPT, *f"-n {TOKENS} --temp 0 -t 1 -c 256 -no-cnv".split(), *flags]
+    return subprocess.run(command, env=os.environ | env, capture_output=True).stdout
+
+
+def overflow_on_vulkan(program, folder, rng):
+    """Powers of two that cancel leave the model's sums as they were, but one product no longer fits in 16 bits."""
+    from gguf import GGUFReader
+
+    sound, layer = converted(folder), 11  # whose activations are the largest
+    on_cpu, on_vulkan = (["-dev", device, "-ngl", "99", "--no-warmup"] for device in ("none", "Vulkan0"))
+    with tempfile.TemporaryDirectory() as scratch:
+        scaled = shutil.copy(sound, scratch)
+        tensors = {tensor.name: tensor.data for tensor in GGUFReader(scaled, "r+").tensors}
+        for kind, factor in (("ffn_up", 64), ("ffn_down", 1 / 64)):
+            tensors[f"blk.{layer}.{kind}.weight"].view(np.float16).reshape(-1, 17)[:, 0] *= factor  # each block's scale
+        good, bad = (partial(run, scaled, flags, program=program) for flags in (on_cpu, on_vulkan))
+        healthy = {good({}), run(sound, on_vulkan, {}, program)}
+        yield "overflow in ffn_down", {f"output of blk.{layer}.ffn_down.weight"}, good, bad, healthy
+
+
 def llama_faults(folder, rng):
     """Each is its name, the right places, and the good run, the bad run and the texts of runs with no fault."""
     from gguf import GGUFReader
-
-    def run(model, flags, env):
-        command = [
-            "llama-completion",
-            "-m",
-            model,
-            "-p",
-            PROMPT,
-            "-n",
-            TOKENS,
-            "--temp",
-            0,
-            "-t",
-            1,
-            "-c",
-            256,
-            "-no-cnv",
-        ]
-        return subprocess.run([*map(str, command), *flags], env=os.environ | env, capture_output=True).stdout
 
     sound = converted(folder)
     good, noise = partial(run, sound, ["-fa", "off"]), ["-fa", "on"]
@@ -146,18 +149,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("engines", nargs="*", default=engines)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--vulkan", help="a llama-completion with the Vulkan back end")
     args = parser.parse_args()
+    engines = engines | {"overflow": partial(overflow_on_vulkan, args.vulkan)}
     for engine in args.engines:
         for model in args.models:
-            if (engine, model) == ("llama.cpp", "gpt2"):
-                continue  # which our converter does not take
+            if (engine, model) == ("llama.cpp", "gpt2") or (engine == "overflow" and model != "135M"):
+                continue  # our converter does not take GPT-2
             patterns = {"allow_patterns": ["*.json", "*.safetensors", "*.txt"], "ignore_patterns": ["*/*"]}
             folder, found = Path(snapshot_download(MODELS[model], **patterns)), []
             for name, places, good, bad, healthy in engines[engine](folder, random.Random(model)):
                 if bad({}) not in healthy:
                     site = trace(good, bad, healthy)
                     found.append("nothing" if site is None else "right" if site.site in places else "wrong")
-                    print(f"  {name}: {found[-1]}", *([site.site, site.operator] if site else []), flush=True)
+                    print(
+                        f"  {name}: {found[-1]}",
+                        *([site.site, site.operator, site.backend, site.largest] if site else []),
+                        flush=True,
+                    )
             counts = " | ".join(str(found.count(word)) for word in ("right", "nothing", "wrong"))
             print(f"| {engine} | {model} | {len(found)} | {counts} |", flush=True)
 

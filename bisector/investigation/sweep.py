@@ -86,7 +86,12 @@ class Sweep:
         notes += [self._count_layers(key) for cure in cures for key in cure if self.variants.knob(key).counts_layers]
         if cures:
             ways = " or ".join(map(self.variants.spelled, cures))
-            notes.append(Note(code="workaround", message=f"To work around it, set {ways}."))
+            notes.append(
+                Note(
+                    code="workaround",
+                    message=f"To work around it, {'run with' if ways.startswith('no ') else 'set'} {ways}.",
+                )
+            )
         else:
             notes.append(Note(code="no_workaround", message="No setting that could be tested avoids it."))
         return Addition(triggers=triggers, matrix=[self._row(*tried) for tried in self._tried.values()], notes=notes)
@@ -138,9 +143,8 @@ class Sweep:
         matrix, variants = self.variants.subject.first_values, self.variants
         values = {name: setting.get(name, first) or "" for name, first in matrix.items()}
         if any(knob.key not in matrix for knob in variants.knobs):
-            values["Changed"] = (
-                variants.spelled({key: setting[key] for key in setting if key not in matrix}) or "nothing"
-            )
+            changed = variants.spelled({key: setting[key] for key in setting if key not in matrix})
+            values["Changed"] = "everything" if setting == next(variants.cautious()) else changed or "nothing"
         return Setting(values=values, verdict=verdict, reason=self.finished.grounds(variants.target(setting)))
 
     def _check_runs(self) -> None:

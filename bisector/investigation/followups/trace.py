@@ -103,7 +103,9 @@ def _divergence(suspect: Suspect, sites: Sequence[Site], diff: str) -> Divergenc
         confirmed=True,
         backend=first.backend,
         not_finite=first.not_finite,
-        overflow=first.largest > LARGEST_HALF,
+        overflow=any(
+            site.largest > LARGEST_HALF for site in sites if site.name == first.name
+        ),  # going in, or coming out
         layers=sorted({site.layer for site in suspect.alike if site.layer is not None}),
         errors=[LayerError(layer=layer, error=error) for layer, error in sorted(errors.items())],
         hunks=_hunks_about(first, diff),
