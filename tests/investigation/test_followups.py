@@ -103,7 +103,7 @@ def test_the_matrix_sees_that_either_of_two_settings_is_enough(tmp_path):
     after = f"if (( A || B )); then {FAILS}; fi"
     document = bisect(planted(tmp_path, after=after, count=2, at=1, matrix=dict.fromkeys("ABC", ("1", "0")))[0])
     assert document.result.triggers == {"A": ["1"], "B": ["1"]}
-    assert "A=0 B=0" in notes(document)["workaround"]
+    assert "A=0, B=0" in notes(document)["workaround"]
 
 
 def test_descends_through_nested_submodules(tmp_path):

@@ -119,7 +119,7 @@ def test_the_largest_step_is_the_culprit_even_below_the_threshold(tmp_path):
     result = bisect(spec).result
     assert (result.culprit.id, [one.id for one in result.further]) == (shas[2], [shas[4], shas[6]])
     assert [(step.before, step.after) for step in result.steps] == [(1000, 1450), (1450, 1780), (1780, 2000)]
-    assert "from 1000 to 1450, 45% of the gap" in result.summary
+    assert "from 1,000 to 1,450, 45% of the gap" in result.summary
     assert (result.evidence.good.candidate, result.evidence.bad.candidate) == (shas[1], shas[2])
     assert [fix.verdict for fix in result.fixes] == ["still_bad", "fixed"]
     assert "measures 1200 where the good end measures 1000" in result.fixes[0].reason

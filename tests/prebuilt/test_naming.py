@@ -76,7 +76,7 @@ def test_only_a_build_number_may_fall_between_two_tags():
         ({"source": "r"}, "'source' needs versions to search"),
         ({"conda": "engine", "source": {"repo": "r", "recipe": "lama.cpp"}}, "did you mean 'llama.cpp'"),
         ({"prebuilt": True}, "needs a 'recipe'"),
-        ({"prebuilt": True, "recipe": "python"}, "knows no downloads"),
+        ({"prebuilt": True, "recipe": "python"}, "has no downloads"),
     ],
 )
 def test_a_mistaken_spec_is_refused_with_its_cause(fields, complaint):

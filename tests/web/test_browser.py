@@ -161,7 +161,8 @@ def test_an_inconclusive_job_runs_again_from_its_narrowed_range(page, service, t
     press(page, "Run again from the narrowed range")
     expect(page).not_to_have_url(re.compile(first["id"]))
     second = service.client.post(f"/api/v1/jobs/{page.url.rpartition('/')[2]}/cancel").json()
-    assert second["spec"] == first["spec"] | first["result"]["narrowed"]
+    [good], bad = first["result"]["narrowed"].values()
+    assert second["spec"] == first["spec"] | {"good": good, "bad": bad}
 
     page.goto(f"/jobs/{first['id']}")
     press(page, "Continue")

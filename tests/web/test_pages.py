@@ -65,7 +65,7 @@ def test_a_visitor_gets_the_log_in_form_unless_the_job_is_public(app):
     for path in ("/", "/workers", "/jobs/new", f"/jobs/{private}", f"/jobs/{private}/runs/1", "/jobs/missing"):
         page = visitor.get(path)
         assert page.status_code == 401
-        assert f'name="next" value="{path}"' in page.text
+        assert ('name="token"' if path == "/jobs/new" else f'name="next" value="{path}"') in page.text
     page = visitor.get(f"/jobs/{public}")
     assert page.status_code == 200
     assert "hunter2" not in page.text
@@ -251,7 +251,7 @@ def test_continuing_takes_a_budget(app):
     job, client = submit(app), visit(app, ADMIN)
     post(client, f"/jobs/{job}/cancel")
     refused = post(client, f"/jobs/{job}/continue", runs="many", builds="7", seconds="")
-    assert (refused.status_code, 'value="7"' in refused.text, "Error: runs" in refused.text) == (422, True, True)
+    assert (refused.status_code, 'value="7"' in refused.text, "Error: Give a" in refused.text) == (422, True, True)
     post(client, f"/jobs/{job}/continue", runs="50", builds="7", seconds="")
     assert stored(app, job).spec["budget"] == {"runs": 50, "builds": 7}
 
