@@ -77,7 +77,10 @@ def draft(
     thread = [chunk for post in posts for chunk in chunks(post)]
     report = Report(posts[0], list(chunks(posts[0])), thread, project, evidence, find_symptom(posts[0]))
     tags, made, job = Tags(tags_of(project.repo) if project.repo else ()), Draft(), Draft()
-    ends = dict(zip(("good", "bad"), find_ends(posts, project, tags), strict=True))
+    found = find_ends(posts, project, tags)
+    ends = {"good": found.good, "bad": found.bad}
+    if found.perhaps_good and "good" not in answers:
+        made.missing.append(f"Does {found.perhaps_good.name} work? The report names it, but does not say so plainly.")
     for end, sign in (("good", GOOD), ("bad", BAD)):
         if end in answers:
             ends[end] = Claim(Ref.typed(answers[end]), sign, STATED, ANSWER)
@@ -128,8 +131,6 @@ def _add_range(made: Draft, report: Report, ends: dict[str, Claim], tags: Tags, 
             made.set(end, name, claim.words)
         if name and ".dev" in name and not claim.ref.image:
             made.missing.append(f"Which commit is {name}? A development version names none.")
-        if name and claim.is_guess:
-            made.missing.append(f"Does {name} work? The report names it, but does not say so plainly.")
     made.missing += [QUESTIONS[end] for end in ("bad", "good") if end not in made.spec]
 
 

@@ -84,6 +84,7 @@ FILLER = _words(
     r"and|or|in|on|with|at|for|as|well|even|both|unlike|compared|to|"
     r"from|through|thru|anything|everything|all|the|e\.g|not|versions?|builds?|releases?|commits?"
 )
+ALIKE = _words(r"also|too|as well|same|either")
 RANGE = re.compile(rf"\s*(?:\.{{2,3}}|<?-+>|=>|→){NOUN}")
 
 
@@ -93,7 +94,7 @@ class Claim:
     sign: int  # GOOD or BAD; 0 for "it broke after X" and "it worked until X", which people use for either side
     weight: float
     words: str
-    is_guess: bool = False  # the report names the version, but does not say whether it works
+    is_in_use: bool = False  # it says only that this version is installed, which may be so after a downgrade
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ def claims(line: Line, mentions: Sequence[Mention]) -> Iterator[Claim]:
         stated = sign_of(verdict[1] if verdict else "") or sign_of(
             text[clause.start : clause.end], mention.start - clause.start
         )
+        is_in_use = False
         if mention in ranged:
             sign, weight = ranged[mention], IMPLIED
         elif decisive == 0:
@@ -125,7 +127,8 @@ def claims(line: Line, mentions: Sequence[Mention]) -> Iterator[Claim]:
         elif decisive:
             sign, weight = decisive, IMPLIED
         elif BOUNDARY.search(before) and stated != GOOD:
-            sign, weight = stated, LOGGED
+            # A commit is a change, and so takes the blame. A release may be the last that worked.
+            sign, weight = BAD if mention.ref.kind == "commit" and sign_of(text) == BAD else 0, LOGGED
         elif stated:
             sign, weight = BAD if _fails_otherwise(text, clauses[index + 1 :], mentions) else stated, STATED
         elif suggested:
@@ -134,12 +137,13 @@ def claims(line: Line, mentions: Sequence[Mention]) -> Iterator[Claim]:
             )
             is_last = mention == mentions[-1] and not WORKS.search(text[mention.end :])
             sign, weight = BAD if no_better and is_last else suggested, IMPLIED
-        elif sign := _from_neighbours(text, clauses, index, mentions):
+        elif sign := _from_neighbours(text, clauses, index, mentions) or _from_comparison(text, mention, mentions):
             weight = IMPLIED
         else:
             sign, weight = _from_place(line, mention)
+            is_in_use = weight != IMPLIED
         is_bare = mention.end - mention.start == len(line.text)
-        yield Claim(mention.ref, sign, weight, f"{line.heading} {line.text}" if is_bare else line.text)
+        yield Claim(mention.ref, sign, weight, f"{line.heading} {line.text}" if is_bare else line.text, is_in_use)
 
 
 def sign_of(clause: str, position: int = 0) -> int:
@@ -233,6 +237,17 @@ def _from_neighbours(text: str, clauses: Sequence[Clause], index: int, mentions:
     return (later or earlier) if opens and follows else (earlier or later)
 
 
+def _from_comparison(text: str, mention: Mention, mentions: Sequence[Mention]) -> int:
+    """Where a report of a bug sets two versions against each other, the newer has the bug, whatever it is called."""
+    if len(mentions) != 2 or ALIKE.search(text):
+        return 0
+    first, second = mentions
+    other = second if mention is first else first
+    if not re.search(rf";|\b(?:{CONTRAST}|not)\b", text[first.end : second.start]):
+        return 0
+    return GOOD if mention.ref.is_older_than(other.ref) else BAD if other.ref.is_older_than(mention.ref) else 0
+
+
 def _from_place(line: Line, mention: Mention) -> tuple[int, float]:
     """A sentence that says nothing itself takes the meaning of its heading, or of the words that introduce it."""
     heading = line.heading.lower()
@@ -242,7 +257,7 @@ def _from_place(line: Line, mention: Mention) -> tuple[int, float]:
             return sign, IMPLIED
     if re.search(r"version|environment|system info", heading) or re.match(r"\W*(?:\S+ )?version\b", line.text.lower()):
         return BAD, FORM if mention.is_named or "version" in heading else LOGGED
-    if re.search(r"(?i)\b(?:also|too|as well|same|either)\b", line.text):
+    if ALIKE.search(line.text.lower()):
         return BAD, IMPLIED
     is_in_use = re.search(r"(?i)\b(?:i'm|i am|we are|we're|currently|now) (?:on|using|running|at)\b", line.text)
     return BAD, LOGGED if mention.is_named or is_in_use else UNCLEAR

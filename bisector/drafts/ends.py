@@ -1,10 +1,14 @@
-"""Choose the good and the bad version from all that a report and its comments claim."""
+"""Choose the good and the bad version from all that a report and its comments claim.
 
+A wrong version is worse than a question, so an end is left open where the claims do not settle it.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from bisector.drafts.claims import BAD, GOOD, IMPLIED, LOGGED, Claim, claims
+from bisector.drafts.claims import BAD, FORM, GOOD, IMPLIED, LOGGED, STATED, Claim, claims
 from bisector.drafts.lines import lines_of
 from bisector.drafts.projects import Project
 from bisector.drafts.tags import Tags
@@ -13,6 +17,7 @@ from bisector.drafts.versions import Ref, VersionFinder, without_links
 COMMENT_WEIGHT = 0.6  # a commenter may have another bug
 LONGEST_SENTENCE = 600  # characters; the rest of a longer one is output
 MAX_CLAIMS = 300
+RECENT = re.compile(r"(?i)\b(?:current|latest|newest|now|again|fixed (?:in|by))\b")
 
 
 @dataclass
@@ -30,24 +35,36 @@ class Tally:
     def lead(self, sign: int) -> float:
         return self.weight(sign) - self.weight(-sign)
 
+    def is_said_to(self, sign: int) -> bool:
+        """Whether the words say so on balance, leaving aside that the version is installed."""
+        said = Tally(self.ref, [claim for claim in self.claims if not claim.is_in_use])
+        return said.lead(sign) > 0
+
     def best(self, sign: int) -> Claim:
         return replace(max(self.claims, key=lambda claim: (claim.sign == sign, claim.weight)), ref=self.ref)
 
 
-def find_ends(posts: Sequence[str], project: Project, tags: Tags) -> tuple[Claim | None, Claim | None]:
-    """The good end and the bad one. `posts` is the report, and then its comments."""
+@dataclass(frozen=True)
+class Ends:
+    good: Claim | None
+    bad: Claim | None
+    perhaps_good: Ref | None  # older than `bad`, and named without a word on whether it works
+
+
+def find_ends(posts: Sequence[str], project: Project, tags: Tags) -> Ends:
+    """`posts` is the report, and then its comments."""
     own = _tally(posts[:1], project, tags)
     everyones = _tally(posts, project, tags) if posts[1:] else own
     bad = _bad(own)
     if bad is None or bad.lead(BAD) < IMPLIED:
         bad = _bad(everyones)
-    good = _good([tally for tally in everyones if not (bad and tally.ref.is_same_as(bad.ref))], bad)
-    if bad and not good:
-        # A report names an older version to compare with it, in more ways than any list of words could hold.
-        older = [one for one in own if one.ref.is_older_than(bad.ref) and one.lead(BAD) < IMPLIED]
-        if len(older) == 1:
-            return replace(older[0].best(0), is_guess=True), bad.best(BAD)
-    return good.best(GOOD) if good else None, bad.best(BAD) if bad else None
+    good = _good(everyones, bad)
+    older = [one.ref for one in own if bad and one.ref.is_older_than(bad.ref) and one.lead(BAD) < STATED]
+    return Ends(
+        good.best(GOOD) if good else None,
+        bad.best(BAD) if bad else None,
+        older[0] if len(older) == 1 and not good else None,
+    )
 
 
 def _tally(posts: Sequence[str], project: Project, tags: Tags) -> list[Tally]:
@@ -75,20 +92,40 @@ def _claims(posts: Sequence[str], project: Project) -> Iterator[Claim]:
 
 
 def _bad(tallies: Sequence[Tally]) -> Tally | None:
-    if failing := [tally for tally in tallies if tally.lead(BAD) >= LOGGED * COMMENT_WEIGHT]:
-        return max(failing, key=lambda tally: tally.lead(BAD))
-    # A report of a bug that blames no version in so many words means the newest that it names.
-    others = [tally for tally in tallies if tally.lead(GOOD) <= 0]
+    suspects = [tally for tally in tallies if tally.lead(BAD) > 0 and not tally.is_said_to(GOOD)]
+    best = max(suspects, key=lambda tally: tally.lead(BAD), default=None)
+    if best is None or best.lead(BAD) >= IMPLIED * COMMENT_WEIGHT:
+        return best
+    # No version is blamed in so many words. One that is merely named may be the one that the reporter came from.
+    if best.lead(BAD) >= LOGGED * COMMENT_WEIGHT:
+        return None if any(best.ref.is_older_than(other.ref) for other in suspects) else best
     return next(
-        (one for one in others if all(other is one or other.ref.is_older_than(one.ref) for other in others)), None
+        (one for one in suspects if all(other is one or other.ref.is_older_than(one.ref) for other in suspects)), None
     )
 
 
 def _good(tallies: Sequence[Tally], bad: Tally | None) -> Tally | None:
-    """The newest that is said to work. One that is newer than `bad` has the fix, and is no end of the range."""
-    working = [tally for tally in tallies if tally.lead(GOOD) > 0 and not (bad and bad.ref.is_older_than(tally.ref))]
+    """The newest that is said to work."""
+    working = [tally for tally in tallies if tally.is_said_to(GOOD) and _can_be_good(tally, bad)]
     best = max(working, key=lambda tally: tally.lead(GOOD), default=None)
     for tally in working:
         if best and best.ref.is_older_than(tally.ref) and tally.lead(GOOD) > LOGGED:
             best = tally
     return best
+
+
+def _can_be_good(tally: Tally, bad: Tally | None) -> bool:
+    if bad is None:  # with no other version to blame, "it works" of the one in use may be about another model
+        went_back = any(claim.sign == GOOD and claim.weight == IMPLIED for claim in tally.claims)
+        return (went_back or tally.weight(BAD) < FORM) and not _is_recent(tally)
+    # One that is newer than `bad` has the fix, and is no end of the range.
+    if tally.ref.is_same_as(bad.ref) or tally.ref.includes(bad.ref) or bad.ref.is_older_than(tally.ref):
+        return False
+    # Hashes have no order, so there only the words tell the fix from the last that worked.
+    return tally.ref.is_older_than(bad.ref) or (tally.lead(GOOD) > 0 and not _is_recent(tally))
+
+
+def _is_recent(tally: Tally) -> bool:
+    """Whether the words just before it call it new, as in "the current master, 1a2b3c4"."""
+    before, _, _ = tally.best(GOOD).words.partition(tally.ref.name)
+    return bool(RECENT.search(" ".join(before.split()[-3:])))

@@ -7,6 +7,7 @@ counts only if it follows the project's name or an ordinary word such as "with".
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 from urllib.parse import unquote
 
@@ -17,7 +18,7 @@ from bisector.drafts.projects import Project
 
 HASH = r"[0-9a-f]{7,40}"
 RELEASE = r"\d{1,4}\.\d{1,4}(?:\.\d{1,4})?(?:[-.]?(?:rc|a|b|post|dev)\d{1,8}){0,3}"
-END = r"(?![\w%]|[.-]\w|\.\*)"
+END = r"(?![\w%]|[.-]\w)"
 # As llama.cpp has printed it over the years: "version: 2999 (42b4109e)", "b9333-35c9b1f39", "(build 1, commit …)".
 PRINTED = re.compile(
     rf"(?:(?:version|build)\s?[:=]?\s?b?|\bb)(\d{{1,5}})(?: \(|-|, commit )({HASH})\b\)?|\b(\d{{4,5}}) \(({HASH})\)",
@@ -52,6 +53,11 @@ OTHER_SOFTWARE = re.compile(
     r"|cpu|ubuntu|debian|fedora|macos|windows|wsl2?|linux|gcc|clang|cmake|xcode|glibc|firmware|bios|nvidia|adrenalin"
     r"|flash[-_]?(?:attn|attention|infer)|xformers|transformers|tokenizers|webui|model|temp|temperature|digest|jetpack"
     r"|vllm|sglang|ollama|llama\.cpp|tgi|studio|langchain|accelerate|peft|deepspeed|bitsandbytes|ray|flash_?attention)s?"
+)
+# A name and its number, as in "numpy==2.1.0", "torch 2.4.0" and "Accelerate version: 0.30.1".
+OWNED = re.compile(rf"(?<![\w.-])([a-z][\w.-]{{0,40}}?)`?(?:( ?[=~<>]= ?|@)|(?: version)?:? |-)`?v?({RELEASE}){END}")
+BOUND_WORD = re.compile(
+    r"above|below|after|before|since|beyond|past|under|over|than|prior|(?:new|old|high|low|lat|earli)er"
 )
 UNITS = re.compile(
     r" ?(?:%|[kmgt]i?b\b|[kmg]hz|m?s\b|sec|min|x\b|times|t/s|tps|tok|it/s|char|word|line|step|ctx|context)"
@@ -89,6 +95,11 @@ class Ref:
         """False also where that cannot be told."""
         return bool(self.kind == other.kind and self.order and other.order and self.order < other.order)
 
+    def includes(self, other: "Ref") -> bool:
+        """4.41 may mean any release of that series, such as 4.41.2."""
+        series = self.name.removeprefix("v")
+        return series.count(".") == 1 and other.name.removeprefix("v").startswith(f"{series}.")
+
     def is_same_as(self, other: "Ref") -> bool:
         if self.kind == other.kind and self.order:
             return self.order == other.order and (self.tag == other.tag or not (self.tag and other.tag))
@@ -113,7 +124,9 @@ def without_links(line: Line, project: Project) -> Line:
             return "(link)"
         return f"{'commit' if page[2] else 'version'} {unquote(page[3])}"
 
-    return replace(line, text=re.sub(r"[`*]", "", URL.sub(ref, line.text)).replace("’", "'"))
+    text = re.sub(r"(?<=\d\.)\*(?!\*(?!\*))", "x", URL.sub(ref, line.text))  # the star of 4.41.* is no emphasis
+    text = re.sub(rf"(?i)(?<![\w/.-])({project.spellings})(?=v?\d+\.\d)", r"\1 ", text)  # as in "vllm0.7.3"
+    return replace(line, text=re.sub(r"[`*]", "", text).replace("’", "'"))
 
 
 class VersionFinder:
@@ -122,6 +135,7 @@ class VersionFinder:
         self._others: set[tuple[str, int]] = set()
         self._name = re.compile(rf"(?<![a-z])(?:{project.spellings}|{project.signs or '(?!)'})", re.IGNORECASE)
         self._has_builds = project.recipe == "llama.cpp" or project.releases == Project.releases
+        self._foreign = self._numbers_of_others(text.lower())
         spelt = re.findall(r"(?i)(?:\bb|version:?\s+|build:? )(\d{4,5})\b", text) if project.numbers_builds else []
         self._builds = {int(number) for number in spelt[:100]}
         images = [found for found in IMAGE.finditer(text) if self._owns_image(found[1], found[2])][:20]
@@ -145,11 +159,21 @@ class VersionFinder:
                 continue
             words = self._words_before(found, line)
             owner, shape = _owner(words), (found[0].partition(".")[0], found[0].count("."))
-            if owner == "other":
+            if owner == "other" or (owner == "unstated" and found[0].lstrip("vV") in self._foreign):
                 others.add(shape)
             elif (owner == "project" or shape not in others) and (mention := self._mention(found, line, words)):
                 mentions.append(mention)
         return sorted(mentions, key=lambda mention: mention.start)
+
+    def _numbers_of_others(self, text: str) -> set[str]:
+        """The numbers that the report, even in its logs, gives to other software and never to the project."""
+        ours, theirs = set(), set()
+        for name, pin, number in OWNED.findall(text):
+            if self._name.fullmatch(name) or (self._name.search(name) and not pin):
+                ours.add(number)
+            elif pin or OTHER_SOFTWARE.fullmatch(name):
+                theirs.add(number)
+        return theirs - ours
 
     def _long_spellings(self, line: Line) -> Iterator[Mention]:
         for found in IMAGE.finditer(line.text):
@@ -232,6 +256,11 @@ def _owner(words: Sequence[str]) -> Literal["project", "other", "unstated"]:
             return "project"
         if VERSION_WORD.fullmatch(word) or (word == "(" and is_adjacent):
             continue
+        if BOUND_WORD.fullmatch(word) and any(
+            OTHER_SOFTWARE.fullmatch(name) and VERSION_WORD.fullmatch(noun)
+            for name, noun in pairwise(words[max(0, index - 3) : index])
+        ):
+            return "other"  # "torch versions newer than"
         if LINKING_WORD.fullmatch(word) or CHANGES.fullmatch(word) or re.fullmatch(rf"v?\d[\w.]*|b\d+|{HASH}", word):
             is_adjacent = False
             continue

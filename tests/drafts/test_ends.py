@@ -39,7 +39,6 @@ RANGES = [
     "This used to work in {g} and stopped working in {b}.",
     "I can reproduce it with {b}. I can't reproduce it with {g}.",
     "Anything newer than {g} is affected. I use {b}.",
-    "It broke somewhere after {g}.\n\n### Version\n\n{b}",
     "It worked up to {g}.\n\n### Version\n\n{b}",
     "I had to downgrade to {g} because {b} prints garbage.",
     "Downgrading to {g} fixes the garbage that {b} prints.",
@@ -73,9 +72,7 @@ def test_wordings_of_a_range(wording):
         (OTHER, "v1.4", "v2.0"),
         (OTHER, "3c9d1e7a", "0a1b2c3d") if "between" not in wording else (VLLM, "0.6.3", "0.6.3.post1"),
     ]:
-        if not (
-            good[0] == "3" and ("somewhere after" in wording or "poem" in wording)
-        ):  # hashes cannot be put in order
+        if not (good[0] == "3" and "poem" in wording):  # hashes cannot be put in order
             assert ends(wording.format(g=good, b=bad), repo) == (good, bad)
 
 
@@ -153,10 +150,56 @@ def test_other_numbers_are_never_taken_for_versions(text):
         assert sum("Which version" in question for question in made.missing) == 2
 
 
-def test_a_guess_comes_with_its_question():
-    made = draft("Speed halved in b6120 (20 t/s); b6050 gave 41 t/s.", LLAMA)
-    assert (made.spec["good"], made.spec["bad"]) == ("b6050", "b6120")
+BOX = "\n\n### Version\n\n"
+
+
+@pytest.mark.parametrize(
+    ("repo", "text", "good", "bad"),
+    [
+        (OTHER, "It fails with torch versions newer than 2.3.1.", None, None),
+        (OTHER, "It fails with engine versions newer than 2.3.1.", "2.3.1", None),
+        (OTHER, "Going back to 1.26.4 cures it.\n```\npip install tinyarray==1.26.4\n```", None, None),
+        (VLLM, f"```\nxformers 0.0.28\n```\n0.0.28 is fine.{BOX}0.6.3", None, "0.6.3"),
+        (VLLM, "```\nvllm==0.6.1\nfoo==0.6.1\n```\n0.6.1 is fine and 0.6.3 is not.", "0.6.1", "0.6.3"),
+        (VLLM, "vllm0.6.1 is fine and vllm0.6.3 is not.", "0.6.1", "0.6.3"),
+    ],
+)
+def test_a_number_belongs_to_whatever_the_whole_report_gives_it_to(repo, text, good, bad):
+    assert ends(text, repo) == (good, bad)
+
+
+@pytest.mark.parametrize(
+    ("repo", "text", "good", "bad"),
+    [
+        (TRANSFORMERS, f"It worked in 4.40.* for me.{BOX}4.44.2", None, "4.44.2"),
+        (TRANSFORMERS, f"It worked in 4.44.{BOX}4.44.2", None, "4.44.2"),
+        (TRANSFORMERS, f"It worked in **4.40.1.**{BOX}4.44.2", "4.40.1", "4.44.2"),
+        (OLLAMA, "I enjoyed ollama 0.9.6 all spring. Today I have 0.10.1. Every reply is cut short.", None, None),
+        (OLLAMA, "Replies are empty after 0.9.6.", None, None),
+        (OLLAMA, "Replies are empty after commit 3c9d1e7a.", None, "3c9d1e7a"),
+        (OLLAMA, f"Small models work on 0.9.6. Large ones crash.{BOX}0.9.6", None, None),
+        (OLLAMA, f"The newest crashes, so I downgraded to 0.9.6.{BOX}0.9.6", "0.9.6", None),
+        (OLLAMA, f"0.10.1 crashes, so I downgraded to 0.9.6.{BOX}0.9.6", "0.9.6", "0.10.1"),
+        (LLAMA, "Commit 3c9d1e7a crashes. Edit: the current master 0a1b2c3d works.", None, "3c9d1e7a"),
+    ],
+)
+def test_an_end_that_the_report_does_not_settle_is_left_open(repo, text, good, bad):
+    assert ends(text, repo) == (good, bad)
+
+
+@pytest.mark.parametrize(
+    "text", ["Speed halved in b6120 (20 t/s); b6050 gave 41 t/s.", "It answers in French on b6120 but not b6050."]
+)
+def test_of_two_versions_that_are_set_against_each_other_the_older_is_good(text):
+    assert ends(text, LLAMA) == ("b6050", "b6120")
+
+
+@pytest.mark.parametrize("text", ["It broke somewhere after b6050.", "My other machine has b6050."])
+def test_a_version_with_no_verdict_is_asked_about_and_stays_out_of_the_spec(text):
+    made = draft(f"{text}{BOX}b6120", LLAMA)
+    assert (made.spec.get("good"), made.spec["bad"]) == (None, "b6120")
     assert "Does b6050 work?" in made.missing[0]
+    assert "b6050" not in str(draft(f"{text}{BOX}b6120", LLAMA, answers={"good": "b6000"}).missing)
 
 
 def test_comments_give_what_the_report_leaves_out_and_do_not_overrule_it():
