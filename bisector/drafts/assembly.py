@@ -79,8 +79,8 @@ def draft(
     tags, made, job = Tags(tags_of(project.repo) if project.repo else ()), Draft(), Draft()
     found = find_ends(posts, project, tags)
     ends = {"good": found.good, "bad": found.bad}
-    if found.perhaps_good and "good" not in answers:
-        made.missing.append(f"Does {found.perhaps_good.name} work? The report names it, but does not say so plainly.")
+    if found.unsettled and "good" not in answers and found.unsettled.name != answers.get("bad"):
+        made.missing.append(f"Does {found.unsettled.name} work? The report names it, but does not settle that.")
     for end, sign in (("good", GOOD), ("bad", BAD)):
         if end in answers:
             ends[end] = Claim(Ref.typed(answers[end]), sign, STATED, ANSWER)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from bisector.drafts.claims import BAD, FORM, GOOD, IMPLIED, LOGGED, STATED, Claim, claims
+from bisector.drafts.claims import BAD, GOOD, IMPLIED, LOGGED, STATED, UNCLEAR, Claim, claims
 from bisector.drafts.lines import lines_of
 from bisector.drafts.projects import Project
 from bisector.drafts.tags import Tags
@@ -18,6 +18,10 @@ COMMENT_WEIGHT = 0.6  # a commenter may have another bug
 LONGEST_SENTENCE = 600  # characters; the rest of a longer one is output
 MAX_CLAIMS = 300
 RECENT = re.compile(r"(?i)\b(?:current|latest|newest|now|again|fixed (?:in|by))\b")
+# A version that is called by a word, with no number after it as there is in "the latest release, 1.2.3".
+UNNUMBERED = re.compile(
+    r"(?i)(?<![\w/:.-])(?:main|master|trunk|nightly|latest|newest|(?-i:HEAD))(?![\w/-])(?!(?:\W+[a-z]+){0,2}\W+[a-z]*\d)"
+)
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Tally:
 class Ends:
     good: Claim | None
     bad: Claim | None
-    perhaps_good: Ref | None  # older than `bad`, and named without a word on whether it works
+    unsettled: Ref | None  # it may well be an end that is left open, so it is worth asking about
 
 
 def find_ends(posts: Sequence[str], project: Project, tags: Tags) -> Ends:
@@ -59,12 +63,21 @@ def find_ends(posts: Sequence[str], project: Project, tags: Tags) -> Ends:
     if bad is None or bad.lead(BAD) < IMPLIED:
         bad = _bad(everyones)
     good = _good(everyones, bad)
-    older = [one.ref for one in own if bad and one.ref.is_older_than(bad.ref) and one.lead(BAD) < STATED]
-    return Ends(
-        good.best(GOOD) if good else None,
-        bad.best(BAD) if bad else None,
-        older[0] if len(older) == 1 and not good else None,
-    )
+    if bad is None or _is_a_guess(bad, good, posts[0]):
+        # One stray word can make a version look good, and only a `bad` to set it against shows that up.
+        likeliest = good or bad
+        return Ends(None, None, likeliest.ref if likeliest else None)
+    older = [one.ref for one in own if one.ref.is_older_than(bad.ref) and one.lead(BAD) < STATED]
+    return Ends(good.best(GOOD) if good else None, bad.best(BAD), older[0] if len(older) == 1 and not good else None)
+
+
+def _is_a_guess(bad: Tally, good: Tally | None, report: str) -> bool:
+    """Whether it is suspected only for want of another version, and nothing bears that out."""
+    weight = bad.best(BAD).weight
+    if bad.is_said_to(BAD) or weight >= IMPLIED or (good and good.ref.is_older_than(bad.ref)):
+        return False
+    is_only_named = weight <= UNCLEAR and good is None
+    return is_only_named or any(UNNUMBERED.search(line.text) for line in lines_of(report) if not line.is_code)
 
 
 def _tally(posts: Sequence[str], project: Project, tags: Tags) -> list[Tally]:
@@ -115,9 +128,8 @@ def _good(tallies: Sequence[Tally], bad: Tally | None) -> Tally | None:
 
 
 def _can_be_good(tally: Tally, bad: Tally | None) -> bool:
-    if bad is None:  # with no other version to blame, "it works" of the one in use may be about another model
-        went_back = any(claim.sign == GOOD and claim.weight == IMPLIED for claim in tally.claims)
-        return (went_back or tally.weight(BAD) < FORM) and not _is_recent(tally)
+    if bad is None:
+        return not _is_recent(tally)
     # One that is newer than `bad` has the fix, and is no end of the range.
     if tally.ref.is_same_as(bad.ref) or tally.ref.includes(bad.ref) or bad.ref.is_older_than(tally.ref):
         return False

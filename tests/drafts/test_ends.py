@@ -105,10 +105,9 @@ def test_wordings_of_a_range(wording):
         (OLLAMA, "0.12.1 is broken. I don't know if 0.11.4 works.", None, "0.12.1"),
         (OLLAMA, "0.12.1 is broken. I get it on 0.11.4 too.", None, "0.12.1"),
         (OLLAMA, "0.12.1 is broken. I tried 0.11.4 as well, with the same result.", None, "0.12.1"),
-        (OLLAMA, "Anything from 0.1.33 through 0.1.38 works.", "0.1.38", None),
+        (OLLAMA, "Anything from 0.1.33 through 0.1.38 works. 0.1.39 hangs.", "0.1.38", "0.1.39"),
         (VLLM, "After sglang is upgraded to 0.6.5, vllm 0.4.0 fails.", None, "0.4.0"),
         (OLLAMA, "0.12.1 is broken, and 0.11.x was fine.", None, "0.12.1"),
-        (OLLAMA, "It worked on 0.11.4 and the latest is broken.", "0.11.4", None),
         (OLLAMA, "Garbage from 0.12.0 onwards.", None, "0.12.0"),
         (OLLAMA, "0.12.1 works on the CPU but gives garbage on the GPU.\n### Ollama version\n0.12.1", None, "0.12.1"),
     ],
@@ -156,8 +155,8 @@ BOX = "\n\n### Version\n\n"
 @pytest.mark.parametrize(
     ("repo", "text", "good", "bad"),
     [
-        (OTHER, "It fails with torch versions newer than 2.3.1.", None, None),
-        (OTHER, "It fails with engine versions newer than 2.3.1.", "2.3.1", None),
+        (OTHER, "It fails with torch versions newer than 2.3.1. I use engine 2.5.0.", None, "2.5.0"),
+        (OTHER, f"It fails with engine versions newer than 2.3.1.{BOX}2.5.0", "2.3.1", "2.5.0"),
         (OTHER, "Going back to 1.26.4 cures it.\n```\npip install tinyarray==1.26.4\n```", None, None),
         (VLLM, f"```\nxformers 0.0.28\n```\n0.0.28 is fine.{BOX}0.6.3", None, "0.6.3"),
         (VLLM, "```\nvllm==0.6.1\nfoo==0.6.1\n```\n0.6.1 is fine and 0.6.3 is not.", "0.6.1", "0.6.3"),
@@ -178,7 +177,6 @@ def test_a_number_belongs_to_whatever_the_whole_report_gives_it_to(repo, text, g
         (OLLAMA, "Replies are empty after 0.9.6.", None, None),
         (OLLAMA, "Replies are empty after commit 3c9d1e7a.", None, "3c9d1e7a"),
         (OLLAMA, f"Small models work on 0.9.6. Large ones crash.{BOX}0.9.6", None, None),
-        (OLLAMA, f"The newest crashes, so I downgraded to 0.9.6.{BOX}0.9.6", "0.9.6", None),
         (OLLAMA, f"0.10.1 crashes, so I downgraded to 0.9.6.{BOX}0.9.6", "0.9.6", "0.10.1"),
         (LLAMA, "Commit 3c9d1e7a crashes. Edit: the current master 0a1b2c3d works.", None, "3c9d1e7a"),
     ],
@@ -200,6 +198,39 @@ def test_a_version_with_no_verdict_is_asked_about_and_stays_out_of_the_spec(text
     assert (made.spec.get("good"), made.spec["bad"]) == (None, "b6120")
     assert "Does b6050 work?" in made.missing[0]
     assert "b6050" not in str(draft(f"{text}{BOX}b6120", LLAMA, answers={"good": "b6000"}).missing)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I made a healthy new machine for 0.9.6. Every reply is cut short.",
+        "Expected from 0.9.6: a whole sentence. I get half of one.",
+        "It worked on 0.9.6 and the latest is broken.",
+        f"The newest crashes, so I downgraded to 0.9.6.{BOX}0.9.6",
+        "Replies are cut short on master. My notes are from ollama 0.9.6.",
+        "The nightly loops.\n```\nstarting ollama 0.9.6\n```",
+        "Replies are cut short since Monday. My notes are from 0.9.6.",
+    ],
+)
+def test_a_lone_version_that_nothing_bears_out_is_asked_about(text):
+    made = draft(text, OLLAMA)
+    assert not made.spec.keys() & {"good", "bad"}
+    assert "Does 0.9.6 work?" in made.missing[0]
+    assert draft(text, OLLAMA, answers={"good": "0.9.6"}).spec["good"] == "0.9.6"
+    assert "Does 0.9.6" not in str(draft(text, OLLAMA, answers={"bad": "0.9.6"}).missing)
+
+
+@pytest.mark.parametrize(
+    ("text", "good"),
+    [
+        ("Replies are cut short.\n```\nstarting ollama 0.9.6\n```", None),
+        ("I have the latest, ollama 0.9.6. Replies are cut short.", None),
+        ("0.9.6 loops. So does master.", None),
+        ("The latest loops. 0.9.2 works.\n```\nstarting ollama 0.9.6\n```", "0.9.2"),
+    ],
+)
+def test_a_version_is_bad_where_it_has_no_rival_or_is_borne_out(text, good):
+    assert ends(text, OLLAMA) == (good, "0.9.6")
 
 
 def test_comments_give_what_the_report_leaves_out_and_do_not_overrule_it():
