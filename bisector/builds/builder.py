@@ -32,13 +32,15 @@ from bisector.execution.locks import lock, try_lock
 class Builder:
     """Safe to share between threads, and to open many times on one `home`.
 
-    `clean` names a build that shares nothing compiled or generated with any other. `refuted_by` lists the jobs
-    that found the warm one to be broken.
+    `clean` names a build that shares nothing compiled or generated with any other. Without `incremental`, a build
+    starts from the checkout alone, though it may use ccache. `refuted_by` lists the jobs that found it to be broken.
     """
 
-    def __init__(self, home: Path, job: Job, clean: str = "", refuted_by: Sequence[str] = ()) -> None:
+    def __init__(
+        self, home: Path, job: Job, clean: str = "", refuted_by: Sequence[str] = (), *, incremental: bool = True
+    ) -> None:
         self._environment = JobEnvironment(home.resolve(), job, clean)
-        self._clean, self._refuted_by = clean, refuted_by
+        self._clean, self._refuted_by, self._incremental = clean, refuted_by, incremental
         self._toolchain = fingerprint(self._environment.ambient | job.spec.env)
 
     def has(self, layout: Layout) -> bool:
@@ -76,7 +78,7 @@ class Builder:
 
     def _finished(self, family: Path, layout: Layout) -> Iterator[tuple[Snapshot, Record]]:
         for folder in sorted((family / MADE).glob(f"{digest(layout.key, self._clean)}-*")):
-            if record := self._usable(snapshot := Snapshot(folder)):
+            if (record := self._usable(snapshot := Snapshot(folder))) and (self._incremental or not record.incremental):
                 yield snapshot, record
 
     def _usable(self, snapshot: Snapshot) -> Record | None:
@@ -115,7 +117,7 @@ class Builder:
         if self._clean:
             remove(environment.job_cache)  # what a failed try left there
         base = Snapshot(family / MADE / slot.build)
-        warm = environment.builds_on_others(layout) and slot.build and self._usable(base)
+        warm = self._incremental and environment.builds_on_others(layout) and slot.build and self._usable(base)
         if not isinstance(layout.populate, Checkout):
             slot = slot.wipe()
         try:

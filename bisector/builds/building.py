@@ -73,7 +73,7 @@ def make_build(
     for name in ("setup", "build", "tree/.bisector-setup", "tree/.bisector-build"):
         remove(make_inside(slot.path, os.path.dirname(name)) / os.path.basename(name))
     uses_cache = "BISECT_CACHE" in words or environment.job_cache.stat().st_mtime_ns != cache_before
-    if builds(spec) and spec.repo:
+    if builds(spec) and spec.repo and not base:
         record_unread(snapshot.folder, tree.root, paths)
     size += slot.take(snapshot)
     record = Record(
@@ -85,6 +85,7 @@ def make_build(
         models=models_digest(job) if any(word.startswith("BISECT_MODEL_") for word in words) else None,
         job=job.id if installed or (uses_cache and any(environment.job_cache.iterdir())) else None,
         slot=int(slot.path.name),
+        incremental=base is not None,
         private_tmp=private_tmp,
         supplies=supplies_of(slot.entries, layout.own_files(slot.path)),
     )

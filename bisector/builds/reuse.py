@@ -55,6 +55,7 @@ class Record:
     models: str | None  # a digest of the models, if it names any
     job: str | None  # the only job that may use it, as part of it lies outside its folder
     slot: int  # the number of the one that it was built in
+    incremental: bool  # it went on from another candidate's build
     private_tmp: bool  # its scripts have a /tmp of their own
     supplies: Supplies
 

@@ -121,7 +121,7 @@ def _read(line: str, words: list[str], recipe: str, *, is_code: bool, is_local: 
         word = words.pop(0)
         if not _is_flag(word):
             is_prose = not is_code and positional[:1] == ["prompt"] and " " not in word
-            if not positional or is_prose:
+            if not positional or is_prose or not re.search(r"\w", word):
                 break  # the sentence goes on after the command
             role = positional.pop(0)
             command.values[role] = word.rstrip(".,") if role == "model" else " ".join([word, *_rest(words, is_code)])

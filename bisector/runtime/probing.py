@@ -128,9 +128,10 @@ class _RunProbe:
             self.probe.target.get("refuted", {}).get(target.build_key, ()),
         )
         clean = "" if self._may_be_warm(target) else target.build_key
-        builder = builds.Builder(
-            home, job, f"{self.job.id} {target.build_key}" if target.rebuild else clean, refuted_by
-        )
+        clean = f"{self.job.id} {target.build_key}" if target.rebuild else clean
+        # The oracle learns from the ends before anything is verified, so neither goes on from another's build.
+        is_end = any(target.build_key == end.build_key for end in target.at_the_ends())
+        builder = builds.Builder(home, job, clean, refuted_by, incremental=not is_end)
         return stack.enter_context(builder.build(layout, watch, gpus))
 
     def _may_be_warm(self, target: Target) -> bool:

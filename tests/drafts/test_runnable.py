@@ -136,3 +136,8 @@ def test_the_command_checks_the_tags_and_asks_at_a_terminal(talk, tmp_path):
             os.write(ours, answer)
         spec = read_fields(process.stdout.read())
     assert (spec["good"], spec["repro"]) == ("v1.5.2", "talk --now")
+
+
+def test_a_dash_between_two_images_is_no_model():
+    made = draft("0.9.1 works and 0.9.2 fails.\n```\nvllm/vllm-openai:v0.9.1 - v0.9.2\n```", VLLM)
+    assert made.spec["models"] == {"main": SMALL_MODEL}

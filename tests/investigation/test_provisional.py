@@ -53,3 +53,9 @@ def test_stopping_during_verification_prints_what_is_known(tmp_path):
         last = process.stderr.read().splitlines()[-2:]
     assert last[0].startswith(f"Provisional: {culprit[:10]} (Step 4) is the likely culprit")
     assert last[1].startswith("Stopped")
+
+
+def test_a_default_that_a_build_folder_remembers_does_not_hide_the_bug_at_the_bad_end(tmp_path):
+    spec, culprit = planted(tmp_path, count=6, at=4, build="[ -e kept ] || cp engine kept", repro="./kept")
+    job = bisect(spec)
+    assert ([look.verdict for look in job.progress.first_look], job.result.culprit.id) == (["good", "bad"], culprit)

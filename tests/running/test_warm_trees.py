@@ -107,6 +107,7 @@ def test_a_warm_build_does_only_what_is_new_and_a_clean_one_does_it_all(opened):
     assert output(opened(0, **fields)) == ["value", "src/1.c", "a"]  # and its run finds nothing left to make
     assert output(opened(2, **fields)) == ["value", "c"]
     assert output(opened(2, clean="once", **fields)) == ["value", "src/1.c", "c"]
+    assert output(opened(1, incremental=False, **fields)) == ["value", "src/1.c", "b"]
 
 
 def test_a_failed_incremental_build_is_tried_again_from_the_checkout(opened):

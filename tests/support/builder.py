@@ -40,10 +40,10 @@ class Builders:
             require(sandbox_starts(), "a working bubblewrap")
         self.home, self.sandbox = home, sandbox
 
-    def builder(self, *, job=None, trust="admin", inherit=False, revisions=None, clean="", **fields):
+    def builder(self, *, job=None, trust="admin", inherit=False, revisions=None, clean="", incremental=True, **fields):
         spec = parse_spec({"repo": "example", "repro": "true", **fields})
         job = Job(job or secrets.token_hex(4), spec, trust, trust == "admin", self.sandbox, inherit, revisions or {})
-        return Builder(self.home, job, clean)
+        return Builder(self.home, job, clean, incremental=incremental)
 
     def runs(self, count, candidate=None, *, seconds=120, **fields):
         with self.builder(**fields).build(candidate or layout(), Watch()) as build:

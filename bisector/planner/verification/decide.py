@@ -185,6 +185,8 @@ def _ends(graph: Graph) -> tuple[int, int]:
 
 def _ends_in_question(graph: Graph, stop: Conclusion) -> list[int]:
     good, bad = _ends(graph)
+    if stop.reason == "no_single_change":  # a stale tree in one slot, and not in another, looks like that
+        return [bad]
     failing = good if stop.node is None else stop.node
     return {"already_bad": [failing], "not_reproduced": [bad], "reversed": [good, bad]}.get(stop.outcome, [])
 
