@@ -32,7 +32,6 @@ MODELS = {
     "360M": "HuggingFaceTB/SmolLM2-360M-Instruct",
 }
 PROMPT, TOKENS = "Once upon a time, in a small village near the sea, there lived", 10
-SUSPECTS_TRIED = 2
 WEIGHTS = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down", "attn_norm", "ffn_norm")
 
 
@@ -48,7 +47,7 @@ def trace(good, bad, healthy):
     with TraceSession() as session:
         traced(session, good, "record", "*")
         sites = [Site(**one) for one in traced(session, bad, "graft", "*")[1]["sites"]]
-        for suspect in suspects(sites)[:SUSPECTS_TRIED]:
+        for suspect in suspects(sites):
             traced(session, good, "record", suspect.pattern)
             watched, grafted = (traced(session, bad, mode, suspect.pattern)[0] for mode in ("watch", "graft"))
             if grafted in healthy and watched not in healthy:

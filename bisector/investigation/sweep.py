@@ -106,7 +106,7 @@ class Sweep:
         words = [f"{key}={shlex.quote(value or '')}" for key, value in values.items() if knob(key).is_variable]
         if spec.recipe and not spec.repro:
             return " ".join([*words, find_recipe(spec).command(spec, self.variants.arguments(setting))])
-        script = (spec.repro or "").strip()
+        script = re.sub(r"^cd ('[^']*'|\S+) && ", "", (spec.repro or "").strip())  # as `bisector diagnose` begins it
         return " ".join([*words, *([script] if re.fullmatch(r"[^\n;&|$]{1,200}", script) else [])])
 
     def _fewest(self, working: Change) -> Change:

@@ -124,6 +124,14 @@ static void identify_step(const struct tensor *tokens) {
     free(data);
 }
 
+static int is_wanted(const char *site) {
+    char *patterns = strdup(getenv("BISECT_TRACE_SITES")), *rest = patterns, *pattern;
+    while ((pattern = strsep(&rest, "|")) && fnmatch(pattern, site, 0)) {}
+    int matches = pattern != NULL;
+    free(patterns);
+    return matches;
+}
+
 static void find_sites(void *graph) {
     char weight[64], since[160] = "";  /* the operators without weights since the last input */
     bool identified = false;
@@ -148,7 +156,7 @@ static void find_sites(void *graph) {
     }
     size_t kept = 0;
     for (size_t index = 0; index < site_count; index++)
-        if (!fnmatch(getenv("BISECT_TRACE_SITES"), sites[index].site, 0)) sites[kept++] = sites[index];
+        if (is_wanted(sites[index].site)) sites[kept++] = sites[index];
     site_count = kept;
 }
 

@@ -24,7 +24,7 @@ Mode = Literal["record", "graft", "watch"]
 
 
 def variables(mode: Mode, sites: str) -> dict[str, str]:
-    """What makes a run a traced one. `sites` is a pattern, as for file names."""
+    """What makes a run a traced one. `sites` holds patterns as for file names, with | between them."""
     return {MODE: mode, SITES: sites}
 
 

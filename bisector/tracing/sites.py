@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 ROUNDING = 1e-4  # no relative error this small changes an answer
 MATTERS = 1 / 3  # of the largest error that the same operator makes in any layer
+MOST_SUSPECTS = 2
 MAX_SITES = 20_000
 _LAYER = re.compile(r"(?<![^\s.])\d+(?=\.|$)")
 
@@ -36,12 +37,14 @@ class Site(NamedTuple):
 
 class Suspect(NamedTuple):
     first: Site
-    alike: list[Site]  # the same operator in each layer where it matters, with `first`
+    alike: list[Site]  # the same operator in each place where it matters, with `first`
 
     @property
     def pattern(self) -> str:
         """What must be grafted to heal it. A fault of an operator shows in every layer that uses it."""
-        return self.first.in_any_layer if len(self.alike) > 1 else glob.escape(self.first.site)
+        if len(self.alike) == 1:
+            return glob.escape(self.first.site)
+        return "|".join(dict.fromkeys(site.in_any_layer for site in self.alike))
 
 
 def summarise(errors: str) -> list[Site]:
@@ -64,7 +67,10 @@ def _over_all_steps(steps: list[Site]) -> Site:
 
 
 def suspects(sites: Sequence[Site]) -> list[Suspect]:
-    """Likeliest first: an operator that makes a value which is not finite, and then those with the largest errors."""
+    """Likeliest first: what makes a value that is not finite, or else the largest error.
+
+    A much smaller error is no suspect. Grafting it in every layer can heal a run by covering up the real fault.
+    """
     operators: dict[str, list[Site]] = defaultdict(list)
     for site in sites:
         operators[site.in_any_layer].append(site)
@@ -74,4 +80,12 @@ def suspects(sites: Sequence[Site]) -> list[Suspect]:
         if not_finite or worst > ROUNDING:
             alike = [site for site in own if (site.not_finite if not_finite else site.error >= MATTERS * worst)]
             ranked.append((math.inf if not_finite else worst, Suspect(alike[0], alike)))
-    return [suspect for _, suspect in sorted(ranked, key=lambda pair: -pair[0])]
+    ranked.sort(key=lambda pair: -pair[0])
+    largest = max((worst for worst, _ in ranked if math.isfinite(worst)), default=0.0)
+    found = [suspect for worst, suspect in ranked if worst >= MATTERS * largest]
+    # One operator may serve in several places of a layer, as a norm does.
+    kin = {site for one in found if one.first.operator == found[0].first.operator for site in one.alike}
+    if found and len(kin) > len(found[0].alike):
+        alike = [site for site in sites if site in kin]
+        found.insert(1, Suspect(alike[0], alike))
+    return found[:MOST_SUSPECTS]

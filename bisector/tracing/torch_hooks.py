@@ -11,6 +11,7 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import os
+import re
 import struct
 import sys
 import threading
@@ -23,7 +24,8 @@ HEADER = struct.Struct("=QQ176s")  # the step, the bytes of floats that follow, 
 class Tracer:
     def __init__(self) -> None:
         folder, self.mode = os.environ["BISECT_TRACE_FOLDER"], os.environ["BISECT_TRACE"]
-        self.sites, self.room = os.environ["BISECT_TRACE_SITES"], int(os.environ["BISECT_TRACE_LIMIT"])
+        self.sites = re.compile("|".join(map(fnmatch.translate, os.environ["BISECT_TRACE_SITES"].split("|"))))
+        self.room = int(os.environ["BISECT_TRACE_LIMIT"])
         self.recording = os.open(f"{folder}/recording", os.O_RDWR | os.O_APPEND | os.O_CREAT)
         self.errors = os.open(f"{folder}/errors", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self.recorded: dict[tuple[int, bytes], deque[tuple[int, int]]] = defaultdict(deque)
@@ -76,7 +78,7 @@ class Tracer:
         return output
 
     def _visit(self, site: str, maker: Any, tensor: Any) -> Any:
-        if not (_is_float(tensor) and tensor.numel() and fnmatch.fnmatchcase(site, self.sites)):
+        if not (_is_float(tensor) and tensor.numel() and self.sites.match(site)):
             return tensor
         torch, key = sys.modules["torch"], site.encode()[:175]
         if self.mode == "record":

@@ -40,16 +40,20 @@ def lines(*rows):
 
 def test_a_fault_of_one_operator_in_every_layer_is_placed_where_it_first_matters():
     errors = {"blk.0.a": 0.01, "blk.0.b": 0.05, "blk.1.a": 0.2, "blk.1.b": 0.0, "blk.12.a": 0.3}
-    first, second = suspects(summarise(lines(*((0, name, error, 0) for name, error in errors.items())) + "spoilt\n"))
-    assert (first.first.layer, first.pattern, second.pattern) == (1, "output of blk.*.a", "output of blk.0.b")
+    [only] = suspects(summarise(lines(*((0, name, error, 0) for name, error in errors.items())) + "spoilt\n"))
+    assert (only.first.layer, only.pattern) == (1, "output of blk.*.a")
+
+
+def test_an_operator_that_errs_in_two_places_of_a_layer_is_grafted_in_both():
+    _, both = suspects(summarise(lines((0, "blk.3.b", 0.2, 0), (0, "blk.4.a", 0.3, 0), (0, "blk.4.c", 0.01, 0))))
+    assert (both.first.name, both.pattern) == ("blk.3.b", "output of blk.*.b|output of blk.*.a")
 
 
 def test_a_value_that_is_not_finite_comes_first_and_rounding_never():
     rows = [(0, "blk.0.a", 9, 0), (0, "blk.1.b", 0, 0), (3, "blk.1.b", 0, 1), (0, "blk.1.c", 1e-6, 0)]
-    assert [(one.first.name, one.first.step) for one in suspects(summarise(lines(*rows)))] == [
-        ("blk.1.b", 3),
-        ("blk.0.a", 0),
-    ]
+    first, second = suspects(summarise(lines(*rows)))
+    assert (first.first.name, first.first.step, second.first.name) == ("blk.1.b", 3, "blk.0.a")
+    assert suspects(summarise(lines(rows[-1]))) == []
 
 
 def test_a_torch_module_is_named_under_noise(tmp_path):

@@ -20,7 +20,6 @@ from bisector.tracing.sites import Site, Suspect, suspects
 
 # Stopping at every weight can undo a fused kernel and so hide its fault. Then only the layers' edges are traced.
 FINE, COARSE = "*", "input of *norm*"
-SUSPECTS_TRIED = 2
 ROUNDS_IF_FLAKY = 5
 LARGEST_HALF = 65504  # that a 16-bit float can hold
 MOST_HUNKS = 5
@@ -54,7 +53,7 @@ def trace(finished: FinishedSearch, diff: str) -> Addition:
             return _nothing(cause or f"no tensor of the good run was recorded: {lacks}")
         sites = [Site(**one) for one in report["sites"]]
         cause = cause or ("no tensor differs" if sites else "the two runs have no step with the same tokens and shapes")
-        for place, suspect in enumerate(suspects(sites)[: SUSPECTS_TRIED if pattern == FINE else 1]):
+        for place, suspect in enumerate(suspects(sites)[: None if pattern == FINE else 1]):
             if not (objection := _objection_to(finished, suspect)):
                 return Addition(divergence=_divergence(suspect, sites, diff))
             cause = objection if (pattern, place) == (FINE, 0) else cause
