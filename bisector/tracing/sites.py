@@ -84,7 +84,8 @@ def suspects(sites: Sequence[Site]) -> list[Suspect]:
     largest = max((worst for worst, _ in ranked if math.isfinite(worst)), default=0.0)
     found = [suspect for worst, suspect in ranked if worst >= MATTERS * largest]
     # One operator may serve in several places of a layer, as a norm does.
-    kin = {site for one in found if one.first.operator == found[0].first.operator for site in one.alike}
+    real = (one for worst, one in ranked if worst >= MATTERS**2 * largest)
+    kin = {site for one in real if one.first.operator == found[0].first.operator for site in one.alike}
     if found and len(kin) > len(found[0].alike):
         alike = [site for site in sites if site in kin]
         found.insert(1, Suspect(alike[0], alike))
