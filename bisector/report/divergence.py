@@ -18,7 +18,10 @@ def rows_of_divergence(found: Divergence) -> list[tuple[str, str]]:
         ("Step", str(found.step)),
         ("Relative error", f"{found.error:.3g}"),
         ("Values", ", and ".join(troubles)),
-        ("Also in layers", others),
-        ("Confirmed", f"the bad run heals with the good values put in {'at these layers' if others else 'here'} alone"),
+        ("About as wrong in layers", others),
+        (
+            "Confirmed",
+            f"the bad run heals with good values for this operator alone{', in every layer' if others else ''}",
+        ),
     ]
     return [row for row in rows if row[1]]

@@ -40,8 +40,8 @@ def lines(*rows):
 
 def test_a_fault_of_one_operator_in_every_layer_is_placed_where_it_first_matters():
     errors = {"blk.0.a": 0.01, "blk.0.b": 0.05, "blk.1.a": 0.2, "blk.1.b": 0.0, "blk.12.a": 0.3}
-    [only] = suspects(summarise(lines(*((0, name, error, 0) for name, error in errors.items())) + "spoilt\n"))
-    assert (only.first.layer, only.pattern) == (1, "output of blk.*.a")
+    worst, _ = suspects(summarise(lines(*((0, name, error, 0) for name, error in errors.items())) + "spoilt\n"))
+    assert (worst.first.layer, worst.pattern) == (1, "output of blk.*.a")
 
 
 def test_an_operator_that_errs_in_two_places_of_a_layer_is_grafted_in_both():
