@@ -9,7 +9,7 @@ from bisector.api.callbacks import Callbacks
 from bisector.api.limits import BodyLimit
 from bisector.api.settings import ServiceSettings, operator_token
 from bisector.api.watches import routes as watch_routes
-from bisector.api.watches.requests import WatchChange, WatchRequest, owner_named
+from bisector.api.watches.requests import WatchRequest, owner_named
 from bisector.api.watches.scheduler import Scheduler
 from bisector.git import tidy_mirrors
 from bisector.settings import Settings
@@ -36,7 +36,7 @@ def create_app(settings: Settings) -> FastAPI:
     errors.install(app)
     app.include_router(routes.router)
     app.include_router(watch_routes.router)
-    openapi.install(app, JobSpec, WatchRequest, WatchChange, routes.Continuation, routes.Correction, routes.Trial)
+    openapi.install(app, JobSpec, WatchRequest, routes.Continuation, routes.Correction, routes.Trial)
     monitoring.install(app)
     github.install(app)
     web.install(app)

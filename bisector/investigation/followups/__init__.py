@@ -50,28 +50,8 @@ def _questions(
 ) -> Iterator[tuple[str, Callable[[], Addition], Callable[[str], Addition]]]:
     """`result` holds the answers to those that were asked so far."""
     spec, finding = finished.step.spec, finished.finding
-    if not spec.diagnose and has_source(finished):
-        yield (
-            "dependencies",
-            partial(try_older_dependencies, finished),
-            partial(_unfinished, "Trying other dependencies"),
-        )
-    if not spec.diagnose and has_source(finished) and not result.dependencies:
-        yield "commits", partial(list_commits, finished), partial(_unfinished, "Listing the commits of the version")
-        if between := result.between:
-            yield (
-                "source",
-                partial(search_commits, finished, between),
-                partial(_unfinished, "The search of its commits"),
-            )
-    if finding.culprit and finding.parents and spec.space.ends_are_commits and not spec.diagnose:
-        yield "inner", partial(look_inside, finished), partial(_unfinished, "The search inside the culprit")
-        if spec.narrow:
-            yield "narrow", partial(narrow, finished), partial(_unfinished, "Narrowing the culprit to its hunks")
-    for name, what, ask in () if spec.diagnose else packages.questions(finished):
-        yield name, ask, partial(_unfinished, what)
-    if finding.culprit and isinstance(space := finished.space, ModelRevisions) and not spec.diagnose:
-        yield "narrow", partial(narrow_the_model, finished, space), partial(_unfinished, "Narrowing the model's change")
+    if not spec.diagnose:  # whose culprit is a setting, with nothing inside it
+        yield from _inside_the_culprit(finished, result)
     if not finding.failing.bad or finding.outcome in ("not_reproduced", "reversed", "untestable"):
         return  # with no failure in hand, any setting and any patch would seem to cure it
     if worth_reducing(spec):
@@ -85,6 +65,34 @@ def _questions(
         yield "trace", partial(trace, finished, diff), partial(_unfinished, "The trace")
     for number, fix in enumerate(spec.fixes, 1):
         yield f"fix {number}", partial(try_fix, finished, number, fix), partial(untried, number, fix)
+
+
+def _inside_the_culprit(
+    finished: FinishedSearch, result: Result
+) -> Iterator[tuple[str, Callable[[], Addition], Callable[[str], Addition]]]:
+    spec, finding = finished.step.spec, finished.finding
+    if has_source(finished):
+        yield (
+            "dependencies",
+            partial(try_older_dependencies, finished),
+            partial(_unfinished, "Trying other dependencies"),
+        )
+    if has_source(finished) and not result.dependencies:
+        yield "commits", partial(list_commits, finished), partial(_unfinished, "Listing the commits of the version")
+        if between := result.between:
+            yield (
+                "source",
+                partial(search_commits, finished, between),
+                partial(_unfinished, "The search of its commits"),
+            )
+    if finding.culprit and finding.parents and spec.space.ends_are_commits:
+        yield "inner", partial(look_inside, finished), partial(_unfinished, "The search inside the culprit")
+        if spec.narrow:
+            yield "narrow", partial(narrow, finished), partial(_unfinished, "Narrowing the culprit to its hunks")
+    for name, what, ask in packages.questions(finished):
+        yield name, ask, partial(_unfinished, what)
+    if finding.culprit and isinstance(space := finished.space, ModelRevisions):
+        yield "narrow", partial(narrow_the_model, finished, space), partial(_unfinished, "Narrowing the model's change")
 
 
 def _attempt(ask: Callable[[], Addition], give_up: Callable[[str], Addition]) -> Addition:
