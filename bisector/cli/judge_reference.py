@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from bisector.oracles import Endpoints, Judgement
 from bisector.oracles.coherence.layout import plain_layout
 from bisector.oracles.records import Asked, NoScorer
 from bisector.oracles.reference.pair import judge_pair
-from bisector.oracles.replies import read_replies
+from bisector.output.envelopes import open_envelopes
 
 
 def compare_outputs(
@@ -50,7 +51,7 @@ def _say(line: str) -> None:
 
 def _capture(output: str, prompt: str) -> Capture:
     """A server's saved reply, or its stream of events, is read as in a job if it holds log-probabilities."""
-    replies = read_replies(output, prompt)
+    replies = tuple(replace(reply, prompt=prompt) for reply in open_envelopes(output)[0])
     return Capture(replies=replies) if any(reply.tokens for reply in replies) else Capture(stdout=output)
 
 

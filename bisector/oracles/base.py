@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from bisector.capture import Capture, CaptureNeeds
+from bisector.capture import Capture, CaptureNeeds, Reply
 from bisector.documents import Verdict
 from bisector.oracles.records import Endpoints, Judgement, Note, Span, Unusable
+from bisector.output.envelopes import open_envelopes
 from bisector.output.extract import extract
 from bisector.output.failure import Failure, failure_of, was_run
 from bisector.output.logs import split_log
@@ -80,6 +81,11 @@ def printed(capture: Capture) -> str:
     if capture.output is not None:
         return capture.output
     return "\n".join(reply.text for reply in capture.replies) if capture.replies else capture.stdout
+
+
+def replies_of(capture: Capture) -> tuple[Reply, ...]:
+    """With their fields: those that Bisector asked for, or those that a script printed as JSON."""
+    return capture.replies or open_envelopes(printed(capture))[0]
 
 
 def generated(capture: Capture) -> str:

@@ -10,7 +10,7 @@ from bisector.output.echoes import FIRST_TOKEN, separate
 from bisector.output.envelopes import open_envelopes
 from bisector.output.labels import Label, read_label, read_repr
 from bisector.output.logs import BARE_RULE, TIMING, LineKind, classify, leading_log_lines, shape, split_trailing_log
-from bisector.output.passage import Passage
+from bisector.output.passage import Passage, passages_of
 from bisector.output.terminal import render
 
 END_OF_TEXT = "[end of text]"
@@ -46,7 +46,8 @@ def extract(output: str, prompts: Sequence[str] = (), common_lines: Mapping[str,
         reader.read(line, number in code)
     reader.close()
     prompts = list(dict.fromkeys(prompts))
-    passages = [part for passage in (*replies, *reader.passages) for part in separate(passage, prompts)]
+    found = [*(passage for reply in replies for passage in passages_of(reply)), *reader.passages]
+    passages = [part for passage in found for part in separate(passage, prompts)]
     asides = [line for line in reader.logs if classify(line) is LineKind.ASIDE and not TIMING.search(line)]
     # A row of dashes with no text beside it is not a separator: the model is stuck on one character.
     if len(asides) == 1 and BARE_RULE.fullmatch(asides[0]) and not any(passage.text for passage in passages):

@@ -18,9 +18,10 @@ class Passage:
 
 
 def passages_of(reply: Reply) -> Iterator[Passage]:
+    prompt = reply.prompt or None
     if reply.reasoning:
-        yield Passage(reply.reasoning, reply.prompt, is_reasoning=True, finish=reply.finish)
-    if reply.text or not (reply.tool_calls or reply.embedding):
-        yield Passage(reply.text, reply.prompt, finish=reply.finish)
+        yield Passage(reply.reasoning, prompt, is_reasoning=True, finish=reply.finish)
+    if reply.text.strip() or not (reply.tool_calls or reply.embedding):
+        yield Passage(reply.text, prompt, finish=reply.finish)
     for call in reply.tool_calls:
-        yield Passage(call.arguments, reply.prompt, call.name, finish=reply.finish)
+        yield Passage(call.arguments, prompt, call.name, finish=reply.finish)

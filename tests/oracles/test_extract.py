@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bisector.output.envelopes import open_envelopes
 from bisector.output.extract import extract
 from support.outputs import BROKEN, ENGINES, HEALTHY, PROMPT, RECORDINGS, TENSORS
 
@@ -48,6 +49,25 @@ REPLIES = {
     "chat after curl's meter": lambda text: f"100   512  100   400    0     0 --:--:-- 1024{json.dumps(chat(text))}",
     "completions": lambda text: json.dumps({"choices": [{"text": text, "finish_reason": "length"}]}),
     "responses": lambda text: json.dumps({"output": [{"type": "message", "content": [{"text": text}]}]}),
+    "responses stream": lambda text: events(
+        {"type": "response.created", "response": {"output": []}},
+        *({"type": "response.output_text.delta", "delta": c} for c in text),
+        {"type": "response.output_text.done", "text": text},
+        {"type": "response.completed", "response": {"output": [{"content": [{"text": text}]}]}},
+    ),
+    "Anthropic": lambda text: json.dumps({"type": "message", "content": [{"type": "text", "text": text}]}),
+    "Anthropic stream": lambda text: events(
+        {"type": "message_start", "message": {"role": "assistant", "content": []}},
+        *({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": c}} for c in text),
+        {"type": "message_stop"},
+    ),
+    "a chat pipeline": lambda text: json.dumps(
+        [{"generated_text": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": text}]}]
+    ),
+    "a message alone": lambda text: json.dumps({"role": "assistant", "content": text}),
+    "vLLM's own route": lambda text: json.dumps({"text": [text]}),
+    "KoboldCpp": lambda text: json.dumps({"results": [{"text": text}]}),
+    "home-made": lambda text: json.dumps({"status": "ok", "data": {"answer": text}}),
     "llama.cpp": lambda text: json.dumps({"content": text, "stop": True, "generation_settings": {"prompt": "Hi"}}),
     "TGI": lambda text: json.dumps([{"generated_text": text}]),
     "ollama": lambda text: json.dumps({"response": text, "done": True, "context": [0] * 200}),
@@ -74,6 +94,37 @@ def test_opens_replies(api):
 @pytest.mark.parametrize("api", REPLIES)
 def test_keeps_replies_apart(api):
     assert texts("\n".join(REPLIES[api](text) for text in HEALTHY[:2])) == list(HEALTHY[:2])
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        json.dumps(
+            {
+                "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "The moon"}],
+                "stop_reason": "max_tokens",
+                "usage": {"input_tokens": 9, "output_tokens": 4},
+            }
+        ),
+        events(
+            {"type": "message_start", "message": {"usage": {"input_tokens": 9}}},
+            {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "Hm."}},
+            {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "The moon"}},
+            {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 4}},
+        ),
+        json.dumps(
+            {
+                "output": [{"type": "reasoning", "summary": [{"text": "Hm."}]}, {"content": [{"text": "The moon"}]}],
+                "incomplete_details": {"reason": "max_output_tokens"},
+                "usage": {"input_tokens": 9, "output_tokens": 4},
+            }
+        ),
+    ],
+)
+def test_a_reply_that_a_script_prints_keeps_its_fields(output):
+    [reply], _ = open_envelopes(output)
+    assert (reply.reasoning, reply.text, reply.finish) == ("Hm.", "The moon", "length")
+    assert (reply.prompt_tokens, reply.completion_tokens) == (9, 4)
 
 
 def test_replies_on_one_line():

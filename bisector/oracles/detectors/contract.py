@@ -8,10 +8,9 @@ from functools import partial
 from bisector.capture import Capture, Demands, Reply
 from bisector.engines.demands import demands_in_script
 from bisector.judges.assessment import quote
-from bisector.oracles.base import fingerprint, generated, showing
+from bisector.oracles.base import fingerprint, generated, replies_of, showing
 from bisector.oracles.detector import Detector, Gravity, Symptom, commonest
 from bisector.oracles.records import Endpoints, Judgement
-from bisector.oracles.replies import replies_of
 from bisector.oracles.structure.json_text import json_error
 from bisector.oracles.structure.prose import without_reasoning
 

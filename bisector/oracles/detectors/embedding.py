@@ -7,12 +7,11 @@ from functools import lru_cache
 from statistics import median
 
 from bisector.capture import Capture
-from bisector.oracles.base import fingerprint, printed, showing
+from bisector.oracles.base import fingerprint, printed, replies_of, showing
 from bisector.oracles.detector import Detector, Gravity, Symptom
 from bisector.oracles.records import Endpoints, Judgement, Wanted
 from bisector.oracles.reference.baseline import LEARNT, REPEATS
 from bisector.oracles.reference.measures import SPREAD
-from bisector.oracles.replies import replies_of
 
 # One less the cosine. Weights of 8 bits move a small encoder's vectors by a third of this at most.
 HARMLESS = 0.003
