@@ -5,6 +5,8 @@ python benchmarks/symptoms.py slower [JOBS]        30% slower, with no oracle; e
 python benchmarks/symptoms.py slightly [JOBS]      5% slower, with `oracle: speed`; for an idle machine
 python benchmarks/symptoms.py json MODEL           conda-forge's llama.cpp stops giving JSON; MODEL is a GGUF file
 python benchmarks/symptoms.py memory MODEL         conda-forge's llama.cpp needs more memory
+
+After JOBS, `idle` or `busy` has all of them run in that way.
 """
 
 import os
@@ -23,7 +25,8 @@ from prebuilt import search
 from support.history import planted
 
 COMMITS = 16
-STEPS = 6_000_000  # about a fifth of a second
+# About a tenth of a second. With no oracle named, a slowdown must also come to 25 ms, so that one gets a longer run.
+STEPS = {"same": 3_000_000, "slower": 6_000_000, "slightly": 3_000_000}
 # It computes, and does not sleep, so that a busy machine slows it as it would an engine.
 PROGRAM = """awk 'BEGIN { for (i = 0; i < %d; i++) sum += i * i }'
 echo 'The moon pulls on the oceans, and the water gathers in two bulges that move around the planet.'"""
@@ -50,24 +53,28 @@ def busy_core():
             spinner.kill()
 
 
-def one_job(folder, slowdown, oracle, at):
-    before, after = PROGRAM % STEPS, PROGRAM % (STEPS * (1 + slowdown))
+def one_job(folder, name, at):
+    slowdown, oracle, _ = PLANTED[name]
+    before, after = PROGRAM % STEPS[name], PROGRAM % (STEPS[name] * (1 + slowdown))
     spec, culprit = planted(folder, before, after, COMMITS, at=at, oracle=oracle)
-    result = search(spec, BISECTOR_HOME=str(folder / "home"), BISECTOR_JUDGE="text")["result"]
-    if not result["culprit"]:
-        return result["outcome"]
-    return "right" if slowdown and result["culprit"]["id"] == culprit else "wrong culprit"
+    job = search(spec, BISECTOR_HOME=str(folder / "home"), BISECTOR_JUDGE="text")
+    outcome, named = job["result"]["outcome"], job["result"]["culprit"]
+    if named:
+        outcome = "right" if slowdown and named["id"] == culprit else "wrong culprit"
+    return outcome, f"{job['cost']['runs']} runs. {job['result']['summary']}"
 
 
-def many_jobs(name, jobs):
-    slowdown, oracle, shares_the_machine = PLANTED[name]
+def many_jobs(name, jobs="200", only=""):
     places, outcomes = random.Random(0), Counter()
-    for number in range(jobs):
-        is_busy, start = shares_the_machine and number % 2, time.monotonic()
+    for number in range(int(jobs)):
+        is_busy, start = only == "busy" or (PLANTED[name][2] and number % 2 and not only), time.monotonic()
         with tempfile.TemporaryDirectory() as folder, busy_core() if is_busy else nullcontext():
-            outcome = one_job(Path(folder), slowdown, oracle, places.randrange(1, COMMITS))
+            outcome, told = one_job(Path(folder), name, places.randrange(1, COMMITS))
         outcomes[outcome] += 1
-        print(f"{number + 1}: {outcome}, {time.monotonic() - start:.0f} s{', busy' if is_busy else ''}", flush=True)
+        print(
+            f"{number + 1}: {outcome}, {time.monotonic() - start:.0f} s{', busy' if is_busy else ''}, {told}",
+            flush=True,
+        )
     print(f"{name}, of {jobs} jobs:", dict(outcomes))
 
 
@@ -80,5 +87,4 @@ def real(name, model):
 
 
 if __name__ == "__main__":
-    name, argument = [*sys.argv[1:], "200"][:2]
-    real(name, argument) if name in REAL else many_jobs(name, int(argument))
+    (real if sys.argv[1] in REAL else many_jobs)(*sys.argv[1:])

@@ -106,6 +106,8 @@ class Capture:
     memory_growth: int | None = None  # how much they took after the server's first reply
     gpu_memory: int | None = None
     gpu_memory_growth: int | None = None
+    # The good end's runs that were made in turn with this one, to show how fast the machine was. Each is stored alone.
+    yardsticks: Sequence["Capture"] = field(default=(), compare=False, repr=False)
 
     @property
     def failed(self) -> bool:
@@ -116,7 +118,7 @@ class Capture:
         return "\n".join(filter(None, (self.stdout, self.server_log, self.stderr, self.server_error)))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "yardsticks"}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

@@ -119,17 +119,18 @@ def _sentences(
                 "the ends differ.",
                 "Look at the curve. To find a change this small, make the measurement less sensitive to the build.",
             )
+        case _, "noise":
+            return (
+                f"The bad {noun}, {bad}, seemed to measure worse at first, but further runs in turn with the good one "
+                "did not bear that out.",
+                "If there is a change, it is lost in this machine's noise. Use a quieter one, or make each run longer.",
+            )
         case _, "machine":
             return (
                 f"The machine is at fault: {witness} worked earlier, but then failed every control run for "
                 f"{duration(subject.step.settings.outage_seconds)}.",
                 "See what else is using the machine or its GPU; BISECTOR_OUTAGE_SECONDS sets how long a job waits. "
                 f"Then continue the job, which keeps its runs{go_on}",
-            )
-        case _, "drift":
-            return (
-                "The machine's speed keeps changing by too much of the gap between the ends to search between them.",
-                f"Use a quieter machine, or continue the job when this one has settled{go_on}",
             )
         case _, "rebuild":
             return (

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from bisector.capture import Capture
 from bisector.digest import digest
 from bisector.documents import Ends, Parting, Sample, Verdict
 from bisector.investigation.corrections import Corrections, apply_corrections
-from bisector.investigation.step import MAIN, PlanningStep, RunRequest, served_by
+from bisector.investigation.step import MAIN, YARDSTICKS, PlanningStep, RunRequest, fresh_seed, served_by
 from bisector.oracles import BaseOracle, Judgement, Oracle, was_run
 from bisector.oracles.base import shown_text
 from bisector.planner import Tally
@@ -29,6 +29,7 @@ class RunGrader:
     step: PlanningStep
     oracle: Oracle
     spent: frozenset[int]  # runs that set the oracle's threshold, and so cannot also be evidence
+    yardstick: Target | None = None  # the good end, if it is to begin each round of runs
 
     @cached_property
     def corrections(self) -> Corrections:
@@ -62,6 +63,8 @@ class RunGrader:
     def judgement(self, run: Observation) -> Judgement:
         capture = self.step.capture(run)
         judgement = self.oracle.judge(capture)
+        if self.yardstick and run.target_key == self.yardstick.key and judgement.verdict != "untestable":
+            judgement = replace(judgement, verdict="good", reason="It was run to show how fast the machine was.")
         ruling = None if run.correction else self.corrections.ruling(self.step, self.oracle, run)
         if ruling and ruling.verdict != judgement.verdict:
             reason = f"{ruling.reason} The oracle had said: {judgement.reason}"
@@ -147,9 +150,17 @@ class RunGrader:
         return reason if telling in reason else f"{reason} ({telling})"
 
     def order(self, target: Target, runs: int, label: str = "") -> RunRequest:
-        seeds, done = self.oracle.seeds, len(self.step.runs_of(target))
-        chosen = [seeds[(done + index) % len(seeds)] if seeds else None for index in range(runs)]
-        return RunRequest(target, label or short(target.candidate), chosen)
+        return self.order_in_turn([target], runs, label or short(target.candidate))
+
+    def order_in_turn(self, targets: Sequence[Target], rounds: int, label: str) -> RunRequest:
+        *beside, last = targets = [*filter(None, [self.yardstick]), *targets]
+        if self.yardstick:
+            self.step.keep(YARDSTICKS, sorted({*self.step.fact(YARDSTICKS, list[str]), self.yardstick.key}))
+            first = fresh_seed(followed_by=rounds)
+            return RunRequest(last, label, [first + turn for turn in range(rounds) for _ in targets], beside)
+        seeds, done = self.oracle.seeds, [len(self.step.runs_of(target)) for target in targets]
+        chosen = [seeds[(count + turn) % len(seeds)] if seeds else None for turn in range(rounds) for count in done]
+        return RunRequest(last, label, chosen, beside)
 
 
 def what_was_cut(capture: Capture) -> str:

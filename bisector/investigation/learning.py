@@ -12,11 +12,11 @@ from bisector.documents import Ends, Note
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.scoring import score
 from bisector.investigation.side_grader import SideGrader
-from bisector.investigation.step import PlanningStep, RunRequest
+from bisector.investigation.step import YARDSTICK, PlanningStep, RunRequest
 from bisector.investigation.topics import nearness
 from bisector.judges import Assessment, choose_judge, open_judge
 from bisector.note_codes import NoteCode
-from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn, was_run
+from bisector.oracles import BaseOracle, Endpoints, Oracle, Unusable, Wanted, learn, was_run
 from bisector.oracles.records import ENDS_DIFFER, SCORE, Focus
 from bisector.report.wording import short
 from bisector.spaces import Space, Target
@@ -42,13 +42,23 @@ def make_grader(
     if isinstance(learnt, Unusable):
         return learnt
     _ask_for(step, getattr(learnt, "needs", None))
+    working = {run.target_key for run, capture in zip(good_runs, at_good, strict=True) if was_run(capture)}
+    good = sorted(good, key=lambda target: target.key not in working)[:1]
     if isinstance(learnt, Wanted):
-        working = {run.target_key for run, capture in zip(good_runs, at_good, strict=True) if was_run(capture)}
-        _order(step, learnt, sorted(good, key=lambda target: target.key not in working)[:1], bad)
+        _order(step, learnt, good, bad)
     if not focus.is_narrowed:
         _tell(step, getattr(learnt, "notes", ()))
     spent = good_runs[: learnt.calibration[0]] + bad_runs[: learnt.calibration[1]]
-    return (SideGrader if focus.singly else RunGrader)(step, learnt, frozenset(run.number for run in spent))
+    kind = SideGrader if focus.singly else RunGrader
+    return kind(step, learnt, frozenset(run.number for run in spent), _yardstick(step, learnt, good))
+
+
+def _yardstick(step: PlanningStep, oracle: Oracle, good: Sequence[Target]) -> Target | None:
+    """It doubles the runs, so a plain slowdown has none until the machine's speed is seen to change."""
+    if not (good and isinstance(oracle, BaseOracle) and oracle.drifts and (oracle.is_close or step.set_aside.drifts)):
+        return None
+    rebuild = step.set_aside.rebuilds.get(good[0].key, 0)
+    return replace(good[0], run_env={**good[0].run_env, YARDSTICK: "1"}, rebuild=rebuild)
 
 
 def _runs_at(step: PlanningStep, targets: Sequence[Target], until: int | None) -> list[Observation]:

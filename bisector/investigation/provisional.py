@@ -12,7 +12,7 @@ from bisector.store.costs import cost_of
 from bisector.store.journal import PROVISIONAL
 
 STANDS = 0.5  # while the search still gives it this probability, one odd run does not take it back
-UNFINISHED = ("budget", "machine", "drift")  # a job that stops for these has refuted nothing
+UNFINISHED = ("budget", "machine")  # a job that stops for these has refuted nothing
 
 
 def keep_up(step: PlanningStep, space: Space, survey: Survey, decision: Orders | Conclusion) -> None:

@@ -22,7 +22,7 @@ from bisector.oracles import Unusable, failure_of, oracle_kind
 from bisector.planner import Conclusion, Costs, GoodAncestor, Next, State, Tally
 from bisector.planner.verification.decide import decide
 from bisector.planner.verification.evidence import Evidence, tally_of
-from bisector.planner.verification.records import Answer, Orders, Purpose, Recalibrate
+from bisector.planner.verification.records import Answer, Drifted, Orders, Purpose
 from bisector.planner.verification.retries import worth_retrying
 from bisector.report.wording import short
 from bisector.spaces import Space, Survey, Target
@@ -32,7 +32,6 @@ __all__ = ["Finding", "search"]
 
 # What we add to each run and build ourselves, in seconds: a run that takes no time is still not free.
 OVERHEAD = 0.02
-MOST_DRIFTS = 8  # each costs a new measurement of the endpoints
 
 STAGES = {"ends": "Comparing the two ends", "halving": "Searching", "weighing": "Searching, with repeated runs"}
 
@@ -81,11 +80,8 @@ def _bisect(step: PlanningStep, space: Space, ends: Ends, make_grader: MakeGrade
             _draw(step, survey, decision.conclusion, tallies)
             provisional.keep_up(step, space, survey, decision.conclusion)
             return finding_of(translation, decision, evidence, ends)
-        if isinstance(decision, Recalibrate):
-            if sum(drift.until > step.resumed_after for drift in step.set_aside.drifts) >= MOST_DRIFTS:
-                stopped = Answer(Conclusion("inconclusive", "drift"))
-                return finding_of(translation, stopped, evidence, ends)
-            translation.recalibrate(decision)
+        if isinstance(decision, Drifted):
+            translation.note_drift(decision)
             continue
         provisional.keep_up(step, space, survey, decision)
         if decision.progress:
@@ -192,7 +188,7 @@ def _state(
         tallies=tallies,
         built=built,
         in_flight=(),
-        costs=Costs(build, run + OVERHEAD, start),
+        costs=Costs(build, (run + OVERHEAD) * (2 if grader.yardstick else 1), start),
         slots=step.slots,
         confidence=step.spec.confidence,
         exhausted=step.exhausted(),

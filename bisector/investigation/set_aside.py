@@ -8,10 +8,10 @@ SET_ASIDE = "set aside"
 
 
 class Drift(BaseModel):
-    """The machine's speed changed, so the runs up to `until` were measured on another scale."""
+    """The machine's speed changed, as was seen at run `until`."""
 
     until: int
-    dropped: list[int]  # those of them whose verdicts do not stand
+    dropped: list[int]  # the runs whose verdicts do not stand
     before: float
     after: float
 
@@ -21,10 +21,6 @@ class SetAside(BaseModel, frozen=True):
     rebuilds: dict[str, int] = {}  # for each target whose ordinary build was broken, the rebuild to run in its place
     drifts: list[Drift] = []
 
-    @property
-    def measured_since(self) -> int:
-        return self.drifts[-1].until if self.drifts else 0
-
     @cached_property
     def hidden(self) -> frozenset[int]:
-        return frozenset(range(self.measured_since + 1)).union(*self.runs.values())
+        return frozenset().union(*self.runs.values(), *(drift.dropped for drift in self.drifts))

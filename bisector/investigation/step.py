@@ -21,6 +21,7 @@ from bisector.documents import Progress, Result
 from bisector.engines.knobs import SETTING
 from bisector.errors import Fault
 from bisector.investigation.set_aside import SET_ASIDE, SetAside
+from bisector.oracles.threshold import ROUNDS_COMPARED
 from bisector.planner.verification.records import Purpose
 from bisector.settings import Settings
 from bisector.spaces import Target
@@ -38,6 +39,8 @@ UNTIMED_RUN = 1800.0  # seconds, until the good endpoint has shown how long a ru
 # Each of these has a budget of builds and runs beside that of the search it serves, so that none crowds out the search.
 EXTRA_PURPOSES: tuple[Purpose, ...] = ("verify", "control", "further")
 FEWEST_BUILDS_TO_VERIFY = 40
+YARDSTICK = "BISECT_YARDSTICK"  # set on the good end where it is run only to show how fast the machine is
+YARDSTICKS = "yardsticks"  # a fact: the keys of such targets
 
 
 class Pending(Exception):
@@ -68,6 +71,11 @@ class StepCache:
     by_target: dict[str, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     facts: dict[str, Any] = field(default_factory=dict)
     objects: dict[str, Any] = field(default_factory=dict)
+
+
+def fresh_seed(followed_by: int = 0) -> int:
+    """Positive and under 2**31, which every engine takes as a seed and none as "choose one"."""
+    return 1 + secrets.randbelow(2**31 - 1 - followed_by)
 
 
 def submitter_of(job: Job) -> Submitter:
@@ -178,9 +186,18 @@ class PlanningStep:
     def capture(self, run: Observation, *, keep: bool = False) -> Capture:
         def load() -> Capture:
             with self.db.read() as session:
-                return journal.capture(session, self.job.id, run.number)
+                capture = journal.capture(session, self.job.id, run.number)
+            return replace(capture, yardsticks=self._yardsticks_of(run, capture.seed))
 
         return self.cached(f"capture/{run.number}", load) if keep else load()
+
+    def _yardsticks_of(self, run: Observation, seed: int) -> list[Capture]:
+        """The rounds of a probe with a yardstick are known by their seeds, which follow one another."""
+        keys = self.fact(YARDSTICKS, list[str])
+        made = (one for key in keys for one in self._cache.by_target.get(key, ()) if run.target_key not in keys)
+        earlier = [one for one in made if one.worker == run.worker and one.number < run.number]
+        latest = (self.capture(one, keep=True) for one in earlier[-ROUNDS_COMPARED * max(self.slots, 4) :])
+        return [one for one in latest if 0 <= seed - one.seed < ROUNDS_COMPARED]
 
     def earlier_builds(self) -> list[tuple[str, str, float]]:
         def load() -> list[tuple[str, str, float]]:
@@ -284,8 +301,7 @@ class PlanningStep:
             label=order.target.run_env.get(SETTING, order.label),
             target=order.target.to_json() | others | {"refuted": refuted},
             build_key=order.target.build_key,
-            # Positive and under 2**31, which every engine takes as a seed and none as "choose one".
-            seeds=[1 + secrets.randbelow(2**31 - 1) if seed is None else seed for seed in order.seeds[:most]],
+            seeds=[fresh_seed() if seed is None else seed for seed in order.seeds[:most]],
             timeout=self.timeout,
             allowance=self.seconds_left(),
             not_before=self._now + order.pause if order.pause else 0.0,

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from bisector.engines.knobs import SETTING
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.set_aside import Drift, SetAside
-from bisector.investigation.step import PlanningStep, RunRequest, purpose_of, targets_of
+from bisector.investigation.step import YARDSTICK, PlanningStep, RunRequest, purpose_of, targets_of
 from bisector.planner.verification.evidence import Evidence
-from bisector.planner.verification.records import Batch, Build, Log, Purpose, Recalibrate, Run, RunVerdict, Undone
+from bisector.planner.verification.records import Batch, Build, Drifted, Log, Purpose, Run, RunVerdict, Undone
 from bisector.report.wording import short
 from bisector.spaces import Space, Survey, Target
 from bisector.store.journal import REFUTED_BUILDS, Observation
@@ -62,6 +61,7 @@ class Translation:
             undoable=self._worth_undoing,
             rewrites=self._rewrites,
             ready_made=self.shares_one_build or (self.space.published and not step.spec.build),
+            yardstick=self.grader.yardstick is not None,
             harmless=self.grader.least_step,
             failure=lambda run: self._judged(step.runs[run.number - 1])[1],
         )
@@ -80,9 +80,8 @@ class Translation:
         targets = [self.target(build) for build in batch.builds]
         if undone := {target.key: target.undone for target in targets if target.undone}:
             self.step.keep(UNDONE, self.step.fact(UNDONE, dict[str, list[str]]) | undone)
-        rounds = zip(*(self.grader.order(target, batch.rounds).seeds for target in targets), strict=True)
-        label = " and ".join(map(label_of, targets))
-        return RunRequest(targets[-1], label, list(chain(*rounds)), beside=targets[:-1], pause=batch.pause, exact=True)
+        order = self.grader.order_in_turn(targets, batch.rounds, " and ".join(map(label_of, targets)))
+        return replace(order, pause=batch.pause, exact=True)
 
     def undone_files(self, node: int, undone: Undone) -> frozenset[str]:
         """The files in which the last of `undone` can be taken out of `node`."""
@@ -110,11 +109,11 @@ class Translation:
         step.keep(REFUTED_BUILDS, sorted(keys))
         return True
 
-    def recalibrate(self, order: Recalibrate) -> None:
-        """Hide every run so far from the oracle, which then measures the endpoints again."""
+    def note_drift(self, drifted: Drifted) -> None:
+        """The runs that set the threshold stand, as they were made in turn."""
         old, until = self.step.set_aside, len(self.step.runs)
-        dropped = sorted({*range(max(order.sound_until, old.measured_since) + 1, until + 1), *self.grader.spent})
-        drift = Drift(until=until, dropped=dropped, before=order.before, after=order.after)
+        dropped = list(range(max(drifted.sound_until, *self.grader.spent, self.step.settled_until) + 1, until + 1))
+        drift = Drift(until=until, dropped=dropped, before=drifted.before, after=drifted.after)
         self.step.put_aside(SetAside(runs=old.runs, rebuilds=old.rebuilds, drifts=[*old.drifts, drift]))
         self.step.cancel([probe for probe, _ in self.running()])
 
@@ -127,18 +126,14 @@ class Translation:
         return build if (self.target(build) if undone else self.space.target(candidate)).key == key else None
 
     def _run(self, run: Observation, build: Build) -> Run:
-        step, grader = self.step, self.grader
+        grader = self.grader
         untestable: RunVerdict = "skipped" if run.stage == "run" else "unbuilt"
-        # A run from before a drift keeps the verdict of its own threshold.
-        drifts = [drift for drift in step.set_aside.drifts if run.number <= drift.until]
-        said = (run.correction or run.verdict) if drifts else grader.verdict(run)
+        said = grader.verdict(run)
         verdict: RunVerdict = "good" if said == "good" else "bad" if said == "bad" else untestable
-        shift = sum(drift.after - drift.before for drift in drifts)
         purpose, spent = purpose_of(run.search), run.number in grader.spent
         # Only a measurement that drifts needs those that set its threshold. Others may have recorded too little.
-        measured = self._judged(run)[0] if grader.measures and (grader.drifts or not spent) else None
-        value = None if measured is None else measured + shift
-        return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent, shift)
+        value = self._judged(run)[0] if grader.measures and (grader.drifts or not spent) else None
+        return Run(run.number, build, verdict, purpose, run.seconds, run.worker, value, spent)
 
     def _judged(self, run: Observation) -> tuple[float | None, str | None]:
         """Its score, and how it failed."""
@@ -156,5 +151,7 @@ class Translation:
 
 
 def label_of(target: Target) -> str:
+    if YARDSTICK in target.run_env:
+        return f"{short(target.candidate)} to compare"
     without = f" without {', '.join(map(short, target.undone))}" if target.undone else ""
     return target.run_env.get(SETTING, short(target.candidate)) + (without or " rebuilt" * bool(target.rebuild))

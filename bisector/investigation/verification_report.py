@@ -46,7 +46,8 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
     for drift in search.step.set_aside.drifts:
         message = (
             f"The machine's speed drifted: by run {drift.until} the good ref measured {drift.after:g} in place of "
-            f"{drift.before:g}. The ends were measured again, and {counted(len(drift.dropped), 'run')} set aside."
+            f"{drift.before:g}. So {counted(len(drift.dropped), 'run')} had to be set aside, and each later one was "
+            "measured against a run of the good ref beside it."
         )
         yield Note(code="drift", message=message)
     if evidence.refuted:
@@ -125,7 +126,7 @@ def _counts(search: Translation, check: records.Check) -> str:
 
 
 def _showed(runs: Sequence[records.Run]) -> str:
-    if values := [run.value - run.shift for run in _counted(runs) if run.value is not None]:
+    if values := [run.value for run in _counted(runs) if run.value is not None]:
         return f"measured {median(values):.4g} in {counted(len(values), 'run')}"
     tally = tally_of(runs)
     return f"failed {tally.bad} of {counted(tally.runs, 'run')}"

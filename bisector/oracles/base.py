@@ -35,6 +35,7 @@ class BaseOracle(ABC):
     measures = False  # its scores are measurements, which may worsen in several steps or creep
     least_step = 0.0  # a measurement may differ by this much between builds that are both right
     drifts = False  # they depend on how busy the machine is, so only neighbouring runs on one worker compare
+    is_close = False  # and the ends are so near that even the machine's usual wandering would mislead
 
     def judge(self, capture: Capture) -> Judgement:
         failure = failure_of(capture, self.harmless)

@@ -14,7 +14,7 @@ from bisector.capture import Capture
 from bisector.oracles.base import BaseOracle, blame, fingerprint, printed, searchable, showing, unbuilt
 from bisector.oracles.patterns import last_match
 from bisector.oracles.records import End, Endpoints, Judgement, OracleKind, Span, Unusable, Wanted
-from bisector.oracles.threshold import LOOKS, cut, differ, rank_z
+from bisector.oracles.threshold import LOOKS, cut, differ, evened, rank_z
 from bisector.output.failure import Failure, failure_of, was_run
 from bisector.spec import Extension, OracleSpec
 from bisector.spec.values import Pattern
@@ -45,6 +45,7 @@ class Metric(BaseOracle):
         self.nan_is_known = any(map(math.isnan, (*good, *bad)))
         self.nan = math.inf if _share_nan(bad) >= _share_nan(good) else -math.inf
         self.good, self.bad = ([self._badness(value) for value in values] for values in (good, bad))
+        self.levels = [self.sign * median_low(values) for values in (self.good, self.bad)]
         self.key = fingerprint(self.name, pattern, good, bad)
 
     def _badness(self, value: float) -> float:
@@ -59,9 +60,11 @@ class Metric(BaseOracle):
             return showing("untestable", "The pattern captures no number.", printed(capture))
         if math.isnan(reading.value) and not self.nan_is_known:
             return showing("untestable", "It measured NaN, which neither endpoint does.", reading.text, reading.span)
-        bad = self._badness(reading.value) > self.threshold
-        reason = f"It measured {reading.value:g}, on the {'bad' if bad else 'good'} ref's side ({self.typical})."
-        score = reading.value if math.isfinite(reading.value) else None
+        value = evened(reading.value, _values(self.pattern, capture.yardsticks), *self.levels)
+        bad = self._badness(value) > self.threshold
+        measured = f"{reading.value:g}" + f", or {value:g} at the machine's first speed" * bool(capture.yardsticks)
+        reason = f"It measured {measured}, on the {'bad' if bad else 'good'} ref's side ({self.typical})."
+        score = value if math.isfinite(value) else None
         return showing("bad" if bad else "good", reason, reading.text, reading.span, score)
 
     @cached_property
@@ -70,7 +73,7 @@ class Metric(BaseOracle):
 
     @property
     def typical(self) -> str:
-        good, bad = (self.sign * median_low(values) for values in (self.good, self.bad))
+        good, bad = self.levels
         return f"the good ref's median is {good:g} and the bad ref's {bad:g}"
 
 

@@ -8,14 +8,18 @@ from bisector.capture import Capture, CaptureNeeds
 from bisector.oracles.base import fingerprint, generated, showing
 from bisector.oracles.detector import Quantity, Symptom
 from bisector.oracles.records import Endpoints, Judgement, Wanted
-from bisector.oracles.threshold import LOOKS, cut, is_higher
+from bisector.oracles.threshold import LOOKS, cut, evened, is_higher, overlap
 from bisector.output.failure import was_run
+from bisector.planner.verification.measurements import usual
 
 # Both runs of a round get one seed, so that they do the same work, and are known by it. Fresh seeds seldom fall here.
 FIRST_SEED = 1_000_001
 TRIES = 4  # rounds made for each that is needed, where runs often fail
 IDLE_CURIOSITY = 60  # seconds of rounds for a quantity that is too noisy to rule out, but shows no sign of a change
+# A shared machine's noise can be five times the change. Further looks find that, if their rounds are this quick.
+ALL_LOOKS, FURTHER_SECONDS = (*LOOKS, 64, 100, 160, 250), 300
 NOTICEABLE = 0.2  # the share by which speed or memory must worsen, unless the job asks about it alone
+WANDERING = 0.15  # a machine's speed moves by half of this share as a matter of course, as it warms up or is shared
 SCATTER = 0.02  # a share by which builds that are both right may differ
 
 Round = tuple[Capture, Capture]
@@ -27,8 +31,12 @@ class Measured(Symptom):
 
     def __init__(self, quantity: Quantity, name: str, good: Sequence[float], bad: Sequence[float]) -> None:
         self.quantity, self.kind, self.name, self.drifts = quantity, quantity.kind, name, quantity.drifts
-        self.good, self.bad = median(good), median(bad)
-        self.threshold = cut(*([quantity.sign * value for value in values] for values in (good, bad)))
+        self.good = usual(good)
+        self.bad = self.good + median(b - g for g, b in zip(good, bad, strict=True))
+        signed = _signed(quantity, good, bad)
+        self.is_blurred = quantity.drifts and overlap(*signed)
+        self.is_close = self.is_blurred and abs(self.bad - self.good) < WANDERING * abs(self.good)
+        self.threshold = quantity.sign * (self.good + self.bad) / 2 if self.is_close else cut(*signed)
         self.least_step = max(quantity.floor / 2, SCATTER * abs(self.good))
         spread = max(max(values) - min(values) for values in (good, bad))
         self.clarity = abs(self.bad - self.good) / (spread + self.least_step or 1)
@@ -40,12 +48,17 @@ class Measured(Symptom):
         if value is None:
             return showing("untestable", f"It does not show {name}.", generated(capture))
         ends = f"against {unit(self.good)} at the good ref and {unit(self.bad)} at the bad one"
-        reason = f"{name[0].upper()}{name[1:]} is {unit(value)}, {ends}."
+        seen = unit(value)
+        if self.drifts and capture.yardsticks:
+            value = evened(value, _values(self.quantity, capture.yardsticks), self.good, self.bad)
+            seen += f", or {unit(value)} at the machine's first speed"
+        reason = f"{name[0].upper()}{name[1:]} is {seen}, {ends}."
         is_bad = self.quantity.sign * value > self.threshold
         return showing("bad" if is_bad else "good", reason, generated(capture), score=value)
 
     def describe(self, before: Sequence[Capture], after: Sequence[Capture]) -> str:
-        was, now = (_values(self.quantity, runs) for runs in (before, after))
+        """Ends that overlap took many rounds to tell apart, and a few runs would say less."""
+        was, now = (() if self.is_blurred else _values(self.quantity, runs) for runs in (before, after))
         is_worse = was and now and self.quantity.sign * (median(now) - median(was)) > 0
         return self._change(median(was), median(now)) if is_worse else self.words
 
@@ -63,7 +76,7 @@ def steady_changes(quantities: Sequence[Quantity], endpoints: Endpoints, name: s
     if endpoints.focus.is_narrowed and len(rounds) < LOOKS[0]:
         at_ends = endpoints.clean("good")[-LOOKS[2] :], endpoints.clean("bad")[-LOOKS[2] :]
         undecided = [one for one in undecided if _hints(one, *(_values(one, runs) for runs in at_ends))]
-    for count in LOOKS:
+    for count in ALL_LOOKS:
         if not undecided:
             return
         if len(rounds) < count:
@@ -81,6 +94,8 @@ def steady_changes(quantities: Sequence[Quantity], endpoints: Endpoints, name: s
         if changed:
             return
         spent = sum(run.seconds for both in rounds[:count] for run in both)
+        if count >= LOOKS[-1] and spent > FURTHER_SECONDS:
+            return
         curious = endpoints.keen or (spent < IDLE_CURIOSITY and not endpoints.focus.is_narrowed)
         undecided = [
             one for one, both in samples.items() if not _is_ruled_out(one, *both) and (curious or _hints(one, *both))
@@ -93,7 +108,7 @@ def _rounds(endpoints: Endpoints) -> list[Round]:
 
 
 def _is_in_a_round(run: Capture) -> bool:
-    return 0 <= run.seed - FIRST_SEED <= 2 * TRIES * LOOKS[-1]
+    return 0 <= run.seed - FIRST_SEED <= 2 * TRIES * ALL_LOOKS[-1]
 
 
 def _more(endpoints: Endpoints, missing: int, count: int) -> Iterator[Wanted]:
@@ -112,25 +127,30 @@ def _pairs(quantity: Quantity, rounds: Sequence[Round]) -> list[list[float]]:
     return [values for both in rounds if len(values := _values(quantity, both)) == 2]
 
 
-def _needed(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> float:
-    return max(quantity.floor, quantity.least * min(abs(median(good)), abs(median(bad))))
+def _signed(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> tuple[list[float], list[float]]:
+    """On a scale where higher is worse."""
+    return [quantity.sign * value for value in good], [quantity.sign * value for value in bad]
 
 
-def _losses(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> list[float]:
-    """By how much the bad end did worse in each round. A busy spell slows both of its runs."""
-    return [quantity.sign * (b - g) for g, b in zip(good, bad, strict=True)]
+def _needed(quantity: Quantity, good: float, bad: float) -> float:
+    return max(quantity.floor, quantity.least * min(abs(good), abs(bad)))
+
+
+def _excesses(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> list[float]:
+    """By how much more than counts the bad end did worse, in each round. A busy spell slows both of its runs."""
+    return sorted(quantity.sign * (b - g) - _needed(quantity, g, b) for g, b in zip(good, bad, strict=True))
 
 
 def _is_worse(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
-    gaps = median(_losses(quantity, good, bad)), quantity.sign * (median(bad) - median(good))
-    signed = ([quantity.sign * value for value in values] for values in (good, bad))
-    return min(gaps) > _needed(quantity, good, bad) and is_higher(*signed)
+    return median(_excesses(quantity, good, bad)) > 0 and is_higher(*_signed(quantity, good, bad))
 
 
 def _is_ruled_out(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
     """Whether a bound on the median loss, two standard errors of rank above it, is too small to count."""
-    from_top = max(1, math.floor(len(good) / 2 - math.sqrt(len(good))))
-    return sorted(_losses(quantity, good, bad))[-from_top] <= _needed(quantity, good, bad)
+    excesses = _excesses(quantity, good, bad)
+    if (from_top := math.floor(len(good) / 2 - math.sqrt(len(good)))) < 0:  # so few rounds have no such rank
+        return excesses[-1] + (excesses[-1] - excesses[0]) <= 0
+    return excesses[-max(1, from_top)] <= 0
 
 
 def _hints(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> bool:
@@ -138,4 +158,4 @@ def _hints(quantity: Quantity, good: Sequence[float], bad: Sequence[float]) -> b
     if not (good and bad):
         return False
     best_good, best_bad = (min(quantity.sign * value for value in values) for values in (good, bad))
-    return best_bad - best_good > _needed(quantity, good, bad) / 2
+    return best_bad - best_good > _needed(quantity, best_good, best_bad) / 2

@@ -31,7 +31,7 @@ class Symptoms(BaseOracle):
         first = symptoms[0]  # only absolute kinds come several at a time
         self.calibration, self.needs, self.harmless = first.calibration, first.needs, first.harmless
         self.measures, self.drifts, self.least_step = first.measures, first.drifts, first.least_step
-        self.trusts_good = first.trusts_good
+        self.trusts_good, self.is_close = first.trusts_good, first.is_close
         self.may_hide_graver = False  # a graver kind is watched for, and may only be too rare to have shown yet
 
     def judge(self, capture: Capture) -> Judgement:

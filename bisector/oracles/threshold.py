@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median_low
+from statistics import median, median_low
 
 # Each test's two-sided error is 0.5%. Over both tests and all of the metric oracle's looks, two ends that do not
 # differ pass about 3% of the time, and even then the search goes by fresh runs only.
@@ -14,11 +14,35 @@ Z = 2.8
 # Runs at each end after which the two are compared. Few looks keep the chance of a false difference small, and the
 # last finds a shift of one standard deviation nine times in ten.
 LOOKS = (3, 6, 10, 16, 25, 40)
+ROUNDS_COMPARED = 7  # a run is set against the yardstick of its own round and of those before, this many in all
+NEAR = 3  # gaps between the ends
+
+
+def evened(value: float, yardsticks: Sequence[float], good: float, bad: float) -> float:
+    """What `value` would have been while the ends measured `good` and `bad`, as they did when the threshold was set.
+
+    A shared machine may switch between speeds from run to run, so the yardsticks that are near the value count first.
+    """
+    if not (known := list(filter(math.isfinite, yardsticks))) or not math.isfinite(bad - good):
+        return value
+
+    def scaled(now: float) -> float:
+        return value * good / now if good * now > 0 else value + good - now
+
+    near = [one for one in known if abs(scaled(one) - (good + bad) / 2) < NEAR * abs(bad - good)]
+    return scaled(median(near or known))
+
+
+def overlap(good: Sequence[float], bad: Sequence[float]) -> bool:
+    """Whether the good end's own spread would take it among the runs of the bad end, which is the higher."""
+    return min(bad) - max(good) < max(good) - min(good)
 
 
 def is_higher(good: Sequence[float], bad: Sequence[float]) -> bool:
-    """Whether `bad` is steadily the higher. A few extreme values, such as a busy machine gives, do not make it so."""
-    return (_far_apart(good, bad) and bad[0] > good[0]) or rank_z(good, bad) >= Z
+    """Whether `bad` is steadily the higher, in these rounds. A busy machine's few extreme values do not make it so."""
+    # Counting who wins each round still tells where the machine's speed wanders by more than the gap.
+    lead = sum((b > g) - (b < g) for g, b in zip(good, bad, strict=True)) / math.sqrt(len(good))
+    return (_far_apart(good, bad) and bad[0] > good[0]) or max(rank_z(good, bad), lead) >= Z
 
 
 def differ(good: Sequence[float], bad: Sequence[float]) -> bool:

@@ -14,7 +14,7 @@ Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 Outcome = Literal["found", "range", "not_reproduced", "already_bad", "reversed", "untestable", "inconclusive"]
-Reason = Literal["", "base_is_bad", "budget", "no_single_change", "creep", "scatter", "machine", "drift", "rebuild"]
+Reason = Literal["", "base_is_bad", "budget", "no_single_change", "creep", "scatter", "noise", "machine", "rebuild"]
 Stage = Literal["ends", "halving", "weighing"]
 TrialOutcome = Literal["passes", "fails", "untestable"]
 Suspects = tuple[tuple[int, float], ...]

@@ -17,7 +17,7 @@ from bisector.errors import BisectorError, Interrupted
 from bisector.git import Mirrors
 from bisector.investigation.kept_server import KEEPS_SERVER, TRIAL
 from bisector.investigation.shortcuts import unread_fact
-from bisector.investigation.step import MAIN, build_family, served_by, submitter_of, targets_of
+from bisector.investigation.step import MAIN, YARDSTICK, build_family, served_by, submitter_of, targets_of
 from bisector.investigation.subject import PREPARED, Prepared
 from bisector.investigation.translation import label_of
 from bisector.oracles import oracle_kind
@@ -218,7 +218,8 @@ class _RunProbe:
         capture = replace(capture, candidate=target.candidate)
         columns = {"candidate": target.candidate, "target_key": journal.stored_key(target.key, target.rebuild)}
         columns |= {"worker": self.worker.name, "hardware": self.worker.hardware(self.job)}
-        columns |= {"label": label_of(target)} if len(self.targets) > 1 else {}
+        is_alone = [one for one in self.targets if YARDSTICK not in one.run_env] == [target]
+        columns |= {} if is_alone else {"label": label_of(target)}
         with leases.fenced(self.worker.db, self.lease) as (session, job, held):
             journal.add_run(session, job, held, capture, **columns)
             add_serving(session, job.id, capture)

@@ -1,5 +1,7 @@
 """Real histories and scripts that mislead a search, and what verification makes of them."""
 
+import pytest
+
 from bisector.spec import Budget
 from bisector.store import jobs
 from support.history import FAILS, PASSES, Repo, engine, planted
@@ -133,12 +135,12 @@ def test_creep_gives_the_curve_and_no_culprit(tmp_path):
     assert len(result.curve) >= 4
 
 
-def test_a_machine_that_slows_down_is_measured_again(tmp_path):
-    timing = counted(tmp_path / "runs") + "; echo ms=$(( {} + (k >= 8) * 70 ))"
+def test_a_machine_that_slows_down_gets_a_yardstick(tmp_path):
+    timing = counted(tmp_path / "runs") + "; echo ms=$(( {} * (100 + (k >= 8) * 7) / 100 ))"
     ms = [timing.replace("{}", level) for level in ("1000", "1100")]
     spec, culprit = planted(tmp_path, *ms, count=4, oracle=MILLISECONDS)
     document = bisect(spec)
-    assert (document.result.culprit.id, document.result.share) == (culprit, 1.0)
+    assert (document.result.culprit.id, document.result.share) == (culprit, pytest.approx(1))
     assert "the whole gap" in document.result.summary
     assert "drift" in notes(document)
 

@@ -2,6 +2,7 @@
 
 import random
 from itertools import pairwise, permutations
+from math import sin
 
 import pytest
 
@@ -206,3 +207,29 @@ def test_a_machine_that_drifts_does_not_move_the_answer(speed):
 
     answer = world({}, measure=measure).search()
     assert (answer.conclusion.culprit, answer.further) == (41, ())
+
+
+def on_a_shared_machine(seed, slowdown):
+    """Each run gets a whole core or half of one, and both speeds wander. `slowdown` is that of each node."""
+    rng = random.Random(seed)
+
+    def measure(build, number):
+        speed = (rng.gauss(1, 0.015) if rng.random() < 0.6 else rng.uniform(0.55, 0.8)) * (1 + sin(number / 60) / 25)
+        return speed * (1 + (0 if build.undone else slowdown(build.node)))
+
+    return world({}, line(16), measure=measure, timed=True, max_runs=6000)
+
+
+def test_a_slowdown_far_smaller_than_the_noise_is_found_with_a_yardstick():
+    jobs = [on_a_shared_machine(seed, lambda node: 0.05 * (node >= 9)) for seed in range(10)]
+    culprits = [job.search().conclusion.culprit for job in jobs]
+    assert set(culprits) <= {9, None}
+    assert culprits.count(9) >= 8
+    assert all(job.yardstick for job in jobs)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_and_scatter_on_a_shared_machine_are_not_blamed(seed):
+    assert on_a_shared_machine(seed, lambda node: 0).search().conclusion.outcome == "not_reproduced"
+    job = on_a_shared_machine(seed, lambda node: 0.05 * (node in (1, 2, 5, 8, 9, 12, 15)))
+    assert (job.search().conclusion.culprit, job.provisional) == (None, {})

@@ -1,16 +1,19 @@
 """Drives the planner against made-up histories, on a simulated clock. The search benchmark uses it too."""
 
 import random
+from collections import deque
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 
-from bisector.oracles.metric import LOOKS, Metric
-from bisector.oracles.threshold import differ
+from bisector.capture import Capture
+from bisector.oracles import Endpoints, Oracle, Unusable, Wanted, learn
+from bisector.oracles.threshold import ROUNDS_COMPARED
 from bisector.planner import Conclusion, Costs, Graph, Next, Probe, State, Tally, plan
 from bisector.planner.scope import Scope
 from bisector.planner.verification.decide import decide
 from bisector.planner.verification.evidence import Evidence
-from bisector.planner.verification.records import Answer, Batch, Build, Log, Recalibrate, Run
+from bisector.planner.verification.records import Answer, Batch, Build, Drifted, Log, Run
+from bisector.spec import OracleSpec
 
 
 def line(count, fix=False, prior=None):
@@ -144,6 +147,7 @@ class World:
     broken_builds: Container[int] = ()  # counted from 1: these builds behave like the other side
     build_fails: Callable[[int], bool] = lambda node: False
     measure: Callable[[Build, int], float] | None = None  # from the build and the run's number
+    timed: bool = False  # that is the run's own time, for the speed oracle
     verify: bool = True
     slots: int = 1
     costs: Costs = field(default_factory=lambda: Costs(build=10, run=1))
@@ -154,7 +158,8 @@ class World:
     clock: float = 0.0
     count: int = 0  # of runs, with those dropped after a drift
     provisional: dict[int, int] = field(default_factory=dict)  # each such answer, and the runs before it
-    oracle: Metric | None = None
+    oracle: Oracle | None = None
+    yardstick: bool = False
 
     def search(self):
         running: list[tuple[float, Batch, dict]] = []
@@ -167,15 +172,14 @@ class World:
             batches = [batch for _, batch, _ in running]
             log = Log(self.runs, batches, self.verify, 120, 0, spent, self._undoable, self._rewrites, self.downloaded)
             log = replace(log, failure=lambda run: str(self._bugs_in(run.build)) if self.failures_differ else None)
+            log = replace(log, yardstick=self.yardstick)
             self.evidence = Evidence(self.runs)
             step = decide(self.graph, state, log, self.evidence)
             if isinstance(step, Answer):
                 return step
-            if isinstance(step, Recalibrate):
-                sound = [run for run in self.runs if run.number <= step.sound_until and not run.calibrates]
-                self.runs, running = [self._shifted(run, step.after - step.before) for run in sound], []
-                if not self._calibrate():
-                    return Answer(Conclusion("not_reproduced"))
+            if isinstance(step, Drifted):
+                self.runs = [run for run in self.runs if run.number <= step.sound_until or run.calibrates]
+                self.yardstick, running = True, []
                 continue
             if step.likely is not None and step.likely not in self.provisional:
                 self.provisional[step.likely] = self.count
@@ -183,10 +187,6 @@ class World:
             running += map(self._start, step.batches)
             self.clock, batch, making = running.pop(min(range(len(running)), key=lambda index: running[index][0]))
             self._finish(batch, making)
-
-    @staticmethod
-    def _shifted(run, by):
-        return run if run.value is None else run._replace(value=run.value + by, shift=run.shift + by)
 
     def _start(self, batch):
         new = [build for build in batch.builds if build not in self.made]
@@ -201,12 +201,16 @@ class World:
                 self._record(build, "unbuilt", batch.purpose)
                 return
             self.made[build] = number
+        yardsticks = deque(maxlen=ROUNDS_COMPARED)
         for build in batch.builds * batch.rounds:
+            if self.yardstick and build == batch.builds[0]:
+                yardsticks.append(self._capture(Build(self.graph.old[0])))
+                self.count += 1
             if self.count + 1 in self.outage:
                 self._record(build, self.outage_verdict, batch.purpose)
             elif self.oracle:
-                value = self.measure(build, self.count + 1)
-                self._record(build, self._judge(value), batch.purpose, value)
+                judged = self.oracle.judge(self._capture(build, yardsticks=list(yardsticks)))
+                self._record(build, judged.verdict, batch.purpose, judged.score)
             else:
                 changed = bool(self._bugs_in(build)) != (self.made[build] in self.broken_builds)
                 fails = self.rng.random() < (self.after if changed else self.before)
@@ -217,22 +221,26 @@ class World:
         self.runs.append(Run(self.count, build, verdict, purpose, self.costs.run, "", value, calibrates))
 
     def _calibrate(self):
-        """As the metric oracle does."""
+        """As the metric oracle does, or with `timed`, the speed oracle."""
         ends, values = (Build(self.graph.old[0]), Build(self.graph.new)), ([], [])
         self.clock, _, making = self._start(Batch(ends, 0, "search"))
         self.made |= making
-        for runs in LOOKS:
-            for end, own, verdict in zip(ends, values, ("good", "bad"), strict=True):
-                while len(own) < runs:
-                    own.append(self.measure(end, self.count + 1))
-                    self._record(end, verdict, "search", own[-1], calibrates=True)
-            self.oracle = Metric("", *values, runs)
-            if differ(self.oracle.good, self.oracle.bad):
-                return True
-        return False
+        spec = OracleSpec(kind="speed") if self.timed else OracleSpec(kind="metric", pattern=".+")
+        endpoints = Endpoints(*values, (), "", None)
+        wanted = Wanted((None,), (None,))
+        while isinstance(wanted, Wanted):
+            for seed in wanted.good:
+                for end, own, verdict in zip(ends, values, ("good", "bad"), strict=True):
+                    own.append(self._capture(end, seed=seed or 0))
+                    self._record(end, verdict, "search", own[-1].seconds, calibrates=True)
+            wanted = learn(spec, endpoints)
+        self.oracle = None if isinstance(wanted, Unusable) else wanted
+        self.yardstick = bool(self.oracle and self.oracle.is_close)
+        return bool(self.oracle)
 
-    def _judge(self, value):
-        return "bad" if self.oracle.sign * value > self.oracle.threshold else "good"
+    def _capture(self, build, **fields):
+        value = self.measure(build, self.count + 1)
+        return Capture(stdout="" if self.timed else repr(value), seconds=value, **fields)
 
     def _holds(self, node, change):
         return change is not None and Scope.of(self.graph).contains(node, change)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from statistics import fmean, median
 
 from pydantic import BaseModel
@@ -22,7 +21,7 @@ from bisector.documents import (
 )
 from bisector.investigation.grading import RunGrader
 from bisector.investigation.search import Finding, search
-from bisector.investigation.step import PlanningStep, RunRequest
+from bisector.investigation.step import PlanningStep
 from bisector.investigation.subject import Subject
 from bisector.planner import Tally, trial
 from bisector.planner.compare import Comparison
@@ -148,8 +147,7 @@ class FinishedSearch:
         if self.grader.drifts:
             rounds = self.step.fact(f"rounds/{target.key}", lambda: len(self.step.runs), derived=True)
             if sum(run.number > rounds for run in self.step.runs_of(target)) < ROUNDS_BESIDE_GOOD:
-                seeds = zip(*(self.grader.order(one, ROUNDS_BESIDE_GOOD).seeds for one in (good, target)), strict=True)
-                self.step.order_once([RunRequest(target, label, list(chain(*seeds)), beside=[good])], doing)
+                self.step.order_once([self.grader.order_in_turn([good, target], ROUNDS_BESIDE_GOOD, label)], doing)
         measured = self._beside_good(target)
         return bool(measured and self._is_level(*measured))
 

@@ -13,6 +13,7 @@ from bisector.oracles.quantities import NOTICEABLE, SCATTER
 from bisector.oracles.records import Endpoints
 from bisector.output.logs import is_prose
 from bisector.output.timings import printed_timings
+from bisector.planner.verification.measurements import usual
 
 # Seconds. Starting a few more processes takes the first, and importing a few more modules the second.
 FLOOR, START_FLOOR = 0.025, 0.15
@@ -33,12 +34,12 @@ def learn(endpoints: Endpoints) -> Iterator[Quantity]:
     most = [max(work) for work in zip(*map(_work, good), strict=True)]
 
     def for_equal_work(read: Read, capture: Capture) -> float | None:
-        ratios = (done / usual for done, usual in zip(_work(capture), most, strict=True) if usual)
+        ratios = (done / limit for done, limit in zip(_work(capture), most, strict=True) if limit)
         return value / max([1.0, *ratios]) if (value := read(capture)) else None
 
     # Sampled answers may be longer on the whole, though none is longer than the good ref's longest.
-    usual, now = (median(min(_work(run)[0], most[0]) for run in runs) for runs in (good, bad))
-    longer = max(1.0, now / usual) if usual else 1.0
+    was, now = (median(min(_work(run)[0], most[0]) for run in runs) for runs in (good, bad))
+    longer = max(1.0, now / was) if was else 1.0
 
     def duration(name: str, read: Read, floor: float = FLOOR) -> Quantity:
         reckoned = partial(for_equal_work, read)
@@ -127,7 +128,7 @@ def show(runs: Sequence[Capture]) -> dict[str, str]:
     cells = {}
     for name, read in (rows | {"Time of replies": reply_time, "Time of the script": script_time}).items():
         if values := [value for run in runs if not run.failed and (value := read(run))]:
-            cells[name] = f"{median(values):.4g}" if name == RATE else seconds(median(values))
+            cells[name] = f"{usual(values):.4g}" if name == RATE else seconds(usual(values))
     return cells
 
 

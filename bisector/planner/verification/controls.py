@@ -7,7 +7,7 @@ from statistics import fmean, median
 from bisector.planner.gaps import FEWEST_TRIES
 from bisector.planner.verification.evidence import Evidence, Records
 from bisector.planner.verification.measurements import values_of
-from bisector.planner.verification.records import Batch, Log, Recalibrate, Stopped
+from bisector.planner.verification.records import Batch, Drifted, Log, Stopped
 
 # Failures in a row call for a control when they are this many, or this unlikely.
 LONG_STREAK, SURPRISING = 8, math.log(30)
@@ -55,13 +55,11 @@ def _pause(tries: int, waited: float) -> float:
     return 0.0 if tries < PROMPT_CONTROLS else min(max(waited / 8, SHORTEST_PAUSE), LONGEST_PAUSE)
 
 
-def check_for_drift(
-    log: Log, evidence: Evidence, good: int, bad: int, *, concluding: bool
-) -> Batch | Recalibrate | None:
+def check_for_drift(log: Log, evidence: Evidence, good: int, bad: int, *, concluding: bool) -> Batch | Drifted | None:
     """For an oracle that measures: does the good ref still measure what it did when the threshold was set?"""
     calibration = [run for run in log.runs if run.calibrates]
     usual, broken = (values_of([run for run in calibration if run.build.node == end]) for end in (good, bad))
-    if not (usual and broken):
+    if log.yardstick or not (usual and broken):
         return None
     level = median(usual)
     gap = max(abs(median(broken) - level), abs(fmean(broken) - fmean(usual)))
@@ -70,12 +68,14 @@ def check_for_drift(
 
     control = evidence.build(good, ())
     since = [run for run in log.runs if run.number > calibration[-1].number]
-    measured = [(run.number, run.value) for run in since if run.build == control and run.value is not None]
-    latest = [value for _, value in measured[-SHIFTED_RUNS:]]
-    if len(latest) == SHIFTED_RUNS and (min(latest) > high or max(latest) < low):
+    controls = [run for run in since if run.build == control and run.value is not None]
+    latest = values_of(controls[-SHIFTED_RUNS:])
+    seems_bad = all(run.verdict == "bad" for run in controls[-SHIFTED_RUNS:])
+    if len(latest) == SHIFTED_RUNS and (min(latest) > high or max(latest) < low or seems_bad):
+        measured = zip((run.number for run in controls), values_of(controls), strict=True)
         harmless = max(margin, HARMLESS_SHIFT * gap)
         sound_until = max((number for number, value in measured if abs(value - level) <= harmless), default=0)
-        return Recalibrate(sound_until, level, median(latest))
+        return Drifted(sound_until, level, median(latest))
     unchecked = sum(1 for _ in takewhile(lambda run: run.build != control, reversed(since)))
     shifted = bool(latest) and not low <= latest[-1] <= high and since[-1].value is not None
     due = unchecked >= (1 if concluding else RUNS_BETWEEN_MEASUREMENTS)

@@ -12,9 +12,11 @@ from bisector.planner.scope import Scope
 from bisector.planner.verification.checks import FIRST_ROUNDS, Checks, want
 from bisector.planner.verification.controls import check_for_drift, check_for_outage
 from bisector.planner.verification.evidence import RERUNS_TO_BLAME, Evidence
-from bisector.planner.verification.lasting import lasts
+from bisector.planner.verification.lasting import lasts, scatters
 from bisector.planner.verification.measurements import (
     PLAIN_SHARE,
+    are_blurred,
+    are_within_scatter,
     crosses_gently,
     curve_of,
     in_turn,
@@ -23,14 +25,14 @@ from bisector.planner.verification.measurements import (
     share_of,
     values_of,
 )
-from bisector.planner.verification.records import Answer, Batch, Check, Log, Orders, Recalibrate, Stopped, Wanted
-from bisector.planner.verification.steps import Steps
+from bisector.planner.verification.records import Answer, Batch, Check, Drifted, Log, Orders, Stopped, Wanted
+from bisector.planner.verification.steps import SAMPLED, Steps
 
 MOST_FURTHER = 4
 ABOUT_EQUAL = 1.05
 
 
-def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders | Recalibrate | Answer:
+def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders | Drifted | Answer:
     """What to run next, or the answer. Call it again whenever a batch ends. `evidence` is that of `log.runs`."""
     checks = Checks(graph, state, log, evidence)
     try:
@@ -40,18 +42,20 @@ def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders |
         if drift := _control(checks, concluding=answer.conclusion.reason != "budget"):
             return drift
     except Wanted as wanted:
-        return replace(wanted.orders, likely=checks.likely)
+        # Among builds that merely scatter, halving always ends somewhere, so that is no likely answer.
+        is_slight = are_within_scatter(checks.runs, *_ends(graph))
+        return replace(wanted.orders, likely=None if is_slight else checks.likely)
     except Stopped as stop:
         answer = Answer(_unfinished(checks, stop))
     return replace(answer, curve=curve_of(checks.runs, _ends(graph)[1]))
 
 
-def _control(checks: Checks, *, concluding: bool) -> Recalibrate | None:
+def _control(checks: Checks, *, concluding: bool) -> Drifted | None:
     log, evidence = checks.log, checks.evidence
     if "control" in log.out_of_budget and not concluding:
         return None
     drift = check_for_drift(log, evidence, *_ends(checks.graph), concluding=concluding)
-    if isinstance(drift, Recalibrate):
+    if isinstance(drift, Drifted):
         return drift
     if batch := drift or check_for_outage(log, evidence, concluding=concluding):
         want(log, batch)
@@ -67,13 +71,15 @@ def _explain(checks: Checks, scope: Scope) -> Answer:
     # Noise blurs the place where a slope crosses the threshold, and finding that place would take hundreds of runs.
     if len(curve) > scope.size.bit_length() and (node := crosses_gently(curve, checks.runs, scope, graph.new)):
         return _by_steps(checks, Answer(_no_step(checks, "creep", node)))
-    found = checks.search(scope)
+    found, is_blurred = checks.search(scope), are_blurred(checks.runs, *_ends(graph))
     if not found.boundary:
         if log.verify and not checks.undone:
             checks.rebuild_ends(_ends_in_question(graph, found))
+        if is_blurred and found.outcome in ("already_bad", "reversed") and found.node is None:
+            return Answer(replace(found, outcome="not_reproduced", reason="noise"))
         return _by_steps(checks, Answer(found)) if found.reason == "no_single_change" else Answer(found)
     suspect, *parents = found.boundary
-    share = share_of(curve, scope.old[0], graph.new, suspect, parents)
+    share = None if is_blurred else share_of(curve, scope.old[0], graph.new, suspect, parents)
     if share is not None and share < PLAIN_SHARE:
         return _by_steps(checks, Answer(_no_step(checks, "creep", suspect), share=share))
     checks.likely = found.culprit
@@ -109,7 +115,11 @@ def _likely_revert(checks: Checks, found: Conclusion) -> list[int]:
 def _by_steps(checks: Checks, answer: Answer) -> Answer:
     """For a steady measurement, the largest step that stands out is the culprit. Any other answer stays as it is."""
     crossing = answer.conclusion if answer.conclusion.boundary else None
-    steady = is_steady(checks.runs[_ends(checks.graph)[1]])
+    if are_blurred(checks.runs, *(ends := _ends(checks.graph))):
+        is_in_doubt = checks.log.yardstick and not checks.undone and are_within_scatter(checks.runs, *ends)
+        is_scatter = crossing and is_in_doubt and scatters(checks, crossing, SAMPLED)
+        return Answer(_no_step(checks, "scatter", None)) if is_scatter else answer
+    steady = is_steady(checks.runs[ends[1]])
     if checks.undone or checks.marked or not (steady and Steps.can_measure(checks, crossing)):
         return answer
     search = Steps(checks, crossing, answer.checks)

@@ -10,7 +10,7 @@ from bisector.planner.verification.records import Batch, Check
 
 # No untested stretch is longer than a sixteenth of the range, or a quarter of what follows if each needs a build.
 PARTS_OF_THE_RANGE, PARTS_OF_WHAT_FOLLOWS = 16, 4
-# A later node that seems changed agrees with all the other evidence, so less is asked of it than of one that does not.
+# A node that behaves as expected agrees with all the other evidence, so less is asked of it than of one that does not.
 AS_EXPECTED = 0.9
 RUNS_READ = 3  # of each node, to see how it fails
 
@@ -22,8 +22,7 @@ def lasts(checks: Checks, found: Conclusion, also: Sequence[int] = ()) -> Check:
     nodes = {*also, *merges_that_bring_in(graph, suspect), *(node for node in checks.tallies if node in path)}
     changed, untestable = list[int](), list[int]()
     for node in sorted(nodes - {suspect, graph.new}):
-        verdict = checks.is_changed(found, checks.build(node), AS_EXPECTED)
-        if verdict is False and checks.is_changed(found, checks.build(node), checks.state.confidence) is False:
+        if (verdict := _is_changed(checks, found, node, expected=True)) is False:
             return _check(checks, suspect, [node], passed=False)
         (untestable if verdict is None else changed).append(node)
 
@@ -36,6 +35,22 @@ def lasts(checks: Checks, found: Conclusion, also: Sequence[int] = ()) -> Check:
     if wanted := wanted or list(_where_the_failure_changes(checks, path, between, untestable)):
         want(checks.log, *(Batch((checks.build(node),), 1, "verify") for node in wanted[: checks.state.slots]))
     return _check(checks, suspect, changed, passed=True, untested=max(stop - start - 1 for start, stop in between))
+
+
+def scatters(checks: Checks, found: Conclusion, sampled: int) -> bool:
+    """Whether nodes that were picked without regard to the change lie on the wrong side of it. One may be chance."""
+    graph, suspect, scope = checks.graph, found.boundary[0], Scope.of(checks.graph)
+    path = longest_path(graph, (*graph.bases, *graph.old)[0], graph.new)
+    nodes = {path[len(path) * part // (sampled + 1)] for part in range(1, sampled + 1)} if path else set()
+    holds = {node: scope.contains(node, suspect) for node in sorted(nodes - {*found.boundary, *checks.marked})}
+    return sum(_is_changed(checks, found, node, expected=held) is (not held) for node, held in holds.items()) > 1
+
+
+def _is_changed(checks: Checks, found: Conclusion, node: int, *, expected: bool) -> bool | None:
+    verdict = checks.is_changed(found, checks.build(node), AS_EXPECTED)
+    if verdict is (not expected) and checks.is_changed(found, checks.build(node), checks.state.confidence) != verdict:
+        return expected
+    return verdict
 
 
 def _where_the_failure_changes(

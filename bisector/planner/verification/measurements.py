@@ -11,6 +11,9 @@ from bisector.planner.verification.records import Run
 # A step with this much of the gap is no part of a slope. Three equal steps each pass.
 PLAIN_SHARE = 0.3
 STEADY = 0.75  # where fewer of the bad end's runs than this are bad, medians would hide the bug
+BLURRED = 0.5  # noise of this much of the gap puts one run in six on the wrong side of the threshold
+# The layout of code and data alone moves a timing by up to about this share (Mytkowicz et al., ASPLOS 2009).
+WITHIN_SCATTER = 0.08
 SAME_ROUND = 4  # runs this close in number were made in turn, even beside the other parents of a merge
 # Besides noise, a cure may leave this much of the good level, and of the gap: builds of equal code differ a little.
 LEFT_OF_THE_LEVEL, LEFT_OF_THE_GAP = 0.02, 0.1
@@ -20,6 +23,16 @@ Curve = dict[int, tuple[float, int]]
 
 def values_of(runs: Sequence[Run]) -> list[float]:
     return [run.value for run in runs if run.value is not None]
+
+
+def usual(values: Sequence[float]) -> float:
+    """The middle of the half that lie closest together.
+
+    A shared machine runs at two speeds, or has spikes. A median then jumps between them, and this keeps to one.
+    """
+    ordered, count = sorted(values), len(values) // 2 + 1
+    halves = (ordered[start : start + count] for start in range(len(ordered) - count + 1))
+    return median(min(halves, key=lambda half: half[-1] - half[0]))
 
 
 def is_steady(at_bad: Sequence[Run]) -> bool:
@@ -57,6 +70,18 @@ def is_back_at_the_good_level(good: Sequence[float], tried: Sequence[float], bad
     noise = 3 * noise_of([good, tried]) * math.sqrt(1 / len(good) + 1 / len(tried))
     allowed = min(LEFT_OF_THE_LEVEL * abs(level) or math.inf, LEFT_OF_THE_GAP * gap)
     return math.copysign(1, bad - level) * (median(tried) - level) <= max(allowed, harmless) + noise
+
+
+def are_blurred(runs: Mapping[int, Sequence[Run]], old: int, new: int) -> bool:
+    """Whether noise hides how large a step is. Its runs then show only that it is large, as for a flaky bug."""
+    samples = [values_of(runs.get(end, ())) for end in (old, new)]
+    return all(samples) and noise_of(samples) > BLURRED * abs(median(samples[1]) - median(samples[0]))
+
+
+def are_within_scatter(runs: Mapping[int, Sequence[Run]], old: int, new: int) -> bool:
+    """Whether the ends differ by no more than two builds of equal code can."""
+    at_old, at_new = (values_of(runs.get(end, ())) for end in (old, new))
+    return bool(at_old and at_new) and abs(usual(at_new) - usual(at_old)) < WITHIN_SCATTER * abs(usual(at_old))
 
 
 def share_of(curve: Curve, old: int, new: int, culprit: int, parents: Sequence[int]) -> float | None:

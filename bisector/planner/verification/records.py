@@ -27,7 +27,6 @@ class Run(NamedTuple):
     worker: str = ""
     value: float | None = None  # what it measured, where the oracle is a threshold on a number
     calibrates: bool = False  # it helped to set that threshold, so its verdict is no evidence
-    shift: float = 0.0  # what was added to `value` for changes in the machine's speed since
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Log:
     undoable: Callable[[int, Undone], frozenset[str]] = lambda node, undone: frozenset()
     rewrites: Callable[[int], Iterable[int]] = lambda culprit: ()  # nodes that may take it back, likeliest first
     ready_made: bool = False  # candidates are downloaded, or share one build, so one more of them costs little
+    yardstick: bool = False  # each value is corrected for the machine's speed, by a run of the good end beside it
     harmless: float = 0.0  # a measurement may differ by this much between builds that are both right
     failure: Callable[[Run], str | None] = lambda run: None  # how a bad run failed; equal for failures of one kind
 
@@ -67,8 +67,8 @@ class Orders:
 
 
 @dataclass(frozen=True)
-class Recalibrate:
-    """The machine's speed has changed, so the threshold must be learnt again. Runs up to `sound_until` stand."""
+class Drifted:
+    """The machine's speed has changed, so further runs need a yardstick. Those up to `sound_until` stand."""
 
     sound_until: int
     before: float  # what the good ref measured

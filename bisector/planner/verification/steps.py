@@ -20,7 +20,7 @@ from bisector.planner.records import Conclusion, Tally
 from bisector.planner.scope import Scope
 from bisector.planner.verification.checks import Checks, want
 from bisector.planner.verification.lasting import lasts
-from bisector.planner.verification.measurements import PLAIN_SHARE, in_turn, noise_of, values_of
+from bisector.planner.verification.measurements import PLAIN_SHARE, WITHIN_SCATTER, in_turn, noise_of, values_of
 from bisector.planner.verification.records import Batch, Build, Check, Step, Stopped
 
 # A rise is followed while it is this much of the gap, and of what was left to explain: a slope costs under 15 builds.
@@ -28,9 +28,7 @@ LEAST_OF_THE_GAP, LEAST_OF_THE_REST = 0.03, 0.15
 WORTH_FOLLOWING, SIGNIFICANT = 2.5, 4.0  # standard errors
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 12
 STANDS_OUT = 3  # times the difference between other builds
-# The layout of code and data alone moves a timing by up to about this share (Mytkowicz et al., ASPLOS 2009).
-WITHIN_SCATTER = 0.08
-# Nodes across the range that are measured for a step that small, and once the measurement is seen to fall as well.
+# Nodes across the range that are measured for a step within scatter, and once the measurement is seen to fall as well.
 # If builds are fast or slow by chance, 10 show no fall 2 times in 1,000, and 24 as good as always show two.
 SAMPLED, SAMPLED_AFTER_A_FALL = 10, 24
 
