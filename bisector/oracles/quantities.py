@@ -18,6 +18,7 @@ TRIES = 4  # rounds made for each that is needed, where runs often fail
 IDLE_CURIOSITY = 60  # seconds of rounds for a quantity that is too noisy to rule out, but shows no sign of a change
 # A shared machine's noise can be five times the change. Further looks find that, if their rounds are this quick.
 ALL_LOOKS, FURTHER_SECONDS = (*LOOKS, 64, 100, 160, 250), 300
+CHEAP_SECONDS = 5  # of rounds that may be spent on measuring a change better, once it has shown
 NOTICEABLE = 0.2  # the share by which speed or memory must worsen, unless the job asks about it alone
 WANDERING = 0.15  # a machine's speed moves by half of this share as a matter of course, as it warms up or is shared
 SCATTER = 0.02  # a share by which builds that are both right may differ
@@ -36,6 +37,8 @@ class Measured(Symptom):
         signed = _signed(quantity, good, bad)
         self.is_blurred = quantity.drifts and overlap(*signed)
         self.is_close = self.is_blurred and abs(self.bad - self.good) < WANDERING * abs(self.good)
+        # Fewer may show a change by luck, or set a threshold that the search then cannot work with.
+        self.rounds_to_place = LOOKS[4] if self.is_blurred else LOOKS[1] if quantity.drifts else 0
         self.threshold = quantity.sign * (self.good + self.bad) / 2 if self.is_close else cut(*signed)
         self.least_step = max(quantity.floor / 2, SCATTER * abs(self.good))
         spread = max(max(values) - min(values) for values in (good, bad))
@@ -86,19 +89,22 @@ def steady_changes(quantities: Sequence[Quantity], endpoints: Endpoints, name: s
         samples = {
             one: ([g for g, _ in own], [b for _, b in own]) for one, own in pairs.items() if len(own) >= LOOKS[0]
         }
-        changed = [Measured(one, one.oracle or name, *both) for one, both in samples.items() if _is_worse(one, *both)]
+        spent = sum(run.seconds for both in rounds[:count] for run in both)
+        worse = [Measured(one, one.oracle or name, *both) for one, both in samples.items() if _is_worse(one, *both)]
+        changed = [symptom for symptom in worse if spent > CHEAP_SECONDS or count >= symptom.rounds_to_place]
         for symptom in sorted(changed, key=lambda symptom: -symptom.clarity):
             good, bad = rounds[count - 1]
             symptom.calibration = endpoints.up_to("good", good), endpoints.up_to("bad", bad)
             yield symptom
         if changed:
             return
-        spent = sum(run.seconds for both in rounds[:count] for run in both)
         if count >= LOOKS[-1] and spent > FURTHER_SECONDS:
             return
         curious = endpoints.keen or (spent < IDLE_CURIOSITY and not endpoints.focus.is_narrowed)
         undecided = [
-            one for one, both in samples.items() if not _is_ruled_out(one, *both) and (curious or _hints(one, *both))
+            one
+            for one, both in samples.items()
+            if not _is_ruled_out(one, *both) and (curious or worse or _hints(one, *both))
         ]
 
 
