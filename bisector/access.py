@@ -24,6 +24,11 @@ class Submitter:
     local: bool = False  # `bisector run`: the caller's own environment and git credentials
     untrusted: bool = False  # a stranger wrote the spec, and so chose the repository's submodules
 
+    @property
+    def has_own_logins(self) -> bool:
+        """A stranger's spec could name a private repository or image, and have its `setup` send that away."""
+        return self.local and not self.untrusted
+
 
 CALLER = Submitter("local", admin=True, local=True)
 

@@ -21,7 +21,7 @@ class Fetcher:
     @contextlib.contextmanager
     def folder(self, *key: object) -> Iterator[Path]:
         """A cache that cannot be evicted meanwhile. Submitters share none, as each may have other credentials."""
-        with in_use(self.home / "caches" / digest(self.by.name, self.by.admin, self.by.local, key)) as folder:
+        with in_use(self.home / "caches" / digest(self.by.name, self.by.admin, self.by.has_own_logins, key)) as folder:
             yield folder
 
     def trim(self) -> None:

@@ -109,7 +109,7 @@ class Repository:
             argv = [tool("skopeo"), verb, "--retry-times=3", *options]
             if speaks_plain_http(address.host):
                 argv.append(f"{side}tls-verify=false")
-            if not by.local:  # the worker's own logins are not the submitter's
+            if not by.has_own_logins:  # this machine's logins are not the submitter's
                 argv.append(f"{side}authfile={self._write_logins(own / 'auth.json')}")
                 argv += [] if bound_credential(address, by) else [f"{side}no-creds"]
             argv += [

@@ -20,9 +20,11 @@ def cache_folder(model: Model) -> Path:
     return Path(constants.HF_HUB_CACHE).resolve() / f"models--{str(model.hf).replace('/', '--')}"
 
 
-def listing(name: str, model: Model, revision: str | None, admin: bool) -> tuple[str, list[str]]:
+def listing(
+    name: str, model: Model, revision: str | None, admin: bool, untrusted: bool = False
+) -> tuple[str, list[str]]:
     """The commit that `revision` names, and the chosen files in it."""
-    sha, files = _ask(name, model, revision, admin, contents=False)
+    sha, files = _ask(name, model, revision, admin, untrusted=untrusted)
     return sha, list(files)
 
 
@@ -57,7 +59,7 @@ def _cause(error: Exception) -> str:
 
 
 def _ask(
-    name: str, model: Model, revision: str | None, admin: bool, *, contents: bool
+    name: str, model: Model, revision: str | None, admin: bool, *, contents: bool = False, untrusted: bool = False
 ) -> tuple[str, dict[str, tuple[str, int]]]:
     from huggingface_hub import HfApi, errors
 
@@ -75,6 +77,8 @@ def _ask(
         if unknown or getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
             raise BadInput(f"{field}.hf: {model.hf!r} is not a model on Hugging Face, or it is private") from None
         raise Fault(f"could not ask Hugging Face about {model.hf}: {_cause(error)}") from None
+    if info.private and untrusted:  # its scripts could send the weights away
+        raise BadInput(f"{field}.hf: {model.hf!r} is private, and the spec is untrusted; give a copy with --model")
     if info.gated and not admin:
         raise BadInput(f"{field}.hf: {model.hf!r} is gated, so only an administrator may use it")
     files = {file.rfilename: (file.blob_id or "", file.size or 0) for file in info.siblings or ()}

@@ -53,9 +53,12 @@ def variable_for(name: str) -> str:
 def pin_models(spec: JobSpec, admin: bool) -> dict[str, str]:
     """The commit of each Hugging Face model. The worker's own models are checked, and have no revision."""
     revisions = {}
-    for name, model in _fixed(spec).items():
-        if model.hf:
-            revisions[name], _ = hub.listing(name, model, model.revision, admin)
+    for name, model in spec.models.items():
+        if name not in _fixed(spec):
+            if model.hf and spec.untrusted:  # only to refuse a private one
+                hub.listing(name, model, model.revision, admin, untrusted=True)
+        elif model.hf:
+            revisions[name], _ = hub.listing(name, model, model.revision, admin, spec.untrusted)
         else:
             _on_worker(name, model, admin, RunSettings.load())
     return revisions

@@ -212,7 +212,7 @@ class RemoteMirror(Mirror):
         # Named here, because the repository's own .lfsconfig could point anywhere.
         endpoint = self.url.rstrip("/").removesuffix(".git") + ".git/info/lfs"
         config = ["-c", f"remote.origin.url={self.url}"]
-        if self.url.startswith("http") and not self.mirrors.by.local:
+        if self.url.startswith("http") and not self.mirrors.by.has_own_logins:
             config += ["-c", f"lfs.url={endpoint}"]
         with self._locked():
             self.git(*config, "lfs", "fetch", "origin", sha, env=self._remote.env)

@@ -59,13 +59,13 @@ def reach(name: str, url: str, by: Submitter) -> Remote:
             addresses = ",".join(f"[{ip}]" if ":" in ip else ip for ip in pinned)
             config["http.curloptResolve"] = f"{address.host}:{port}:{addresses}"
     env = {"GIT_ALLOW_PROTOCOL": ":".join(GIT_SCHEMES)}
-    if not by.local:  # the worker's own logins (.netrc, ssh keys, credential helpers) are not the submitter's
+    if not by.has_own_logins:  # this machine's .netrc, ssh keys and credential helpers are not the submitter's
         env |= ISOLATED | {"HOME": "/nonexistent", "GIT_SSH_COMMAND": _ssh(credential)}
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0) if by.local else 0
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0) if by.has_own_logins else 0
     for index, (key, value) in enumerate(config.items(), first):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     env["GIT_CONFIG_COUNT"] = str(first + len(config))
-    return Remote(url, env, repr((by.local, by.admin, login, credential and credential.ssh_key)))
+    return Remote(url, env, repr((by.has_own_logins, by.admin, login, credential and credential.ssh_key)))
 
 
 def bound_credential(address: Address, by: Submitter) -> Credential | None:

@@ -85,6 +85,8 @@ class Subject:
                 raise
             private = any(sign in error.stderr for sign in ("Username", "Authentication", "Permission denied"))
             cause = "it is private or does not exist, and no credentials were accepted" if private else error.cause
+            if private and self.by.local and self.by.untrusted:
+                cause += "; an untrusted job gets none of your logins, so give a clone of your own with --repo"
             raise BadInput(f"repo: cannot fetch {without_credentials(self.spec.repo or '')!r}: {cause}") from None
         return mirror
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -112,6 +113,15 @@ def test_credentials_serve_only_the_tokens_they_are_bound_to(tmp_path, host, mon
     with pytest.raises(GitError, match="Username"):  # although this machine has the commit
         Mirrors(tmp_path / "home", Submitter("other")).open(f"http://{host}/private").ensure(sha)
     assert opened(tmp_path, f"http://x-access-token:hunter2@{host}/private", Submitter("other")).ensure(sha)
+
+
+def test_an_untrusted_job_gets_none_of_the_users_logins(tmp_path, host, monkeypatch):
+    [sha] = Repo(tmp_path / "private").line([{}])
+    (tmp_path / "gitconfig").write_text(f"[http]\nextraHeader = Authorization: {LOGIN}\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    assert opened(tmp_path, f"http://{host}/private").ensure(sha)
+    with pytest.raises(GitError, match="Username"):  # although this machine has the commit
+        Mirrors(tmp_path / "home", replace(CALLER, untrusted=True)).open(f"http://{host}/private").ensure(sha)
 
 
 def test_only_an_administrator_reaches_paths_private_addresses_and_redirects(tmp_path, host, monkeypatch):

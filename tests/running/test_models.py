@@ -24,7 +24,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
             if (commit := {None: self.server.main, OLD: OLD, NEW: NEW}.get(info[1])) is None:
                 return self.reply(404, b"", {"X-Error-Code": "RevisionNotFound"})
             listing = {"id": "org/model", "sha": commit, "siblings": [{"rfilename": name} for name in FILES]}
-            return self.reply(200, json.dumps(listing).encode(), {})
+            return self.reply(200, json.dumps(listing | {"private": self.server.private}).encode(), {})
         if file := re.fullmatch(r"/org/model/resolve/(\w+)/(.+)", self.path):
             if self.command == "GET":
                 self.server.downloads.append(file[2])
@@ -46,6 +46,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.main, server.downloads, url = OLD, [], f"http://127.0.0.1:{server.server_port}"
+        server.private = False
         monkeypatch.setenv("HF_ENDPOINT", url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
@@ -56,8 +57,17 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def pin(model, admin=False):
-    return pin_models(parse_spec({"repo": "r", "repro": "true", "models": {"main": model}}), admin)
+def pin(model, admin=False, **fields):
+    return pin_models(parse_spec({"repo": "r", "repro": "true", "models": {"main": model}, **fields}), admin)
+
+
+def test_an_untrusted_spec_may_not_name_a_private_model(hub):
+    model = {"hf": "org/model", "files": ["m-q8.gguf"]}
+    assert pin(model, admin=True, untrusted=True) == {"main": OLD}
+    hub.private = True
+    assert pin(model, admin=True) == {"main": OLD}
+    with pytest.raises(BadInput, match="is private, and the spec is untrusted"):
+        pin(model, admin=True, untrusted=True)
 
 
 def test_one_quant_is_downloaded_once_and_stays_at_its_revision(either, hub):
