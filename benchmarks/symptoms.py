@@ -40,7 +40,7 @@ JSON_MODE = {
 }
 REAL = {
     "json": {"prompts": [{"request": JSON_MODE}]},
-    "memory": {"prompts": [{"text": QUESTION, "max_tokens": 4, "repeat": 2}], "oracle": "memory", "bad": "8646"},
+    "memory": {"prompts": [{"text": QUESTION, "max_tokens": 4, "repeat": 2}], "oracle": "memory"},
 }
 
 

@@ -22,6 +22,7 @@ from bisector.execution.workspace import Workspace
 from bisector.spec import Prompt, Server
 
 CLIENT = Path(__file__).with_name("client")
+START_CLIENT = "import client; client.main()"
 _LIBRARIES = filter(None, map(find_spec, ("jinja2", "markupsafe")))  # found without the time that it takes to load them
 CLIENT_PATHS = [CLIENT, *(Path(library.origin or "").parent for library in _LIBRARIES)]  # a sandbox must show these
 MAX_EVENT = 8 << 20  # bytes; the client sends far less, but a script in its sandbox could forge more
@@ -62,7 +63,7 @@ class ServerSession:
         self._logging = 0  # the run that the server's output belongs to
         self._seconds: list[float] = []  # of each run before the one under way
         self._started, self._pending = time.monotonic(), b""
-        self.meter, self._death_watch, self._last_words = Meter(), DeathWatch(), ""
+        self.meter, self._death_watch, self._last_words = Meter(ours=START_CLIENT), DeathWatch(), ""
         self._ready, self._replies = False, 0
         prompts = [
             prompt.model_dump()
@@ -85,7 +86,7 @@ class ServerSession:
             "extra_system": job.needs.extra_system,
         }
         write_inside(workspace.folder, "plan.json", json.dumps(plan))
-        self.argv = [*workspace.runner.python("import client; client.main()", CLIENT_PATHS), "../plan.json"]
+        self.argv = [*workspace.runner.python(START_CLIENT, CLIENT_PATHS), "../plan.json"]
 
     @property
     def earlier_seconds(self) -> float:

@@ -28,7 +28,9 @@ class Held:
 
 
 class Meter:
-    def __init__(self) -> None:
+    def __init__(self, ours: str = "") -> None:
+        """A process whose command line holds `ours` is Bisector's own helper, and its memory is not the engine's."""
+        self._ours = ours.encode()
         self.peak = Held()
         self.worked_at = time.monotonic()  # when the processes last computed, or waited for a disk
         self._root: int | None = None
@@ -62,7 +64,7 @@ class Meter:
 
     def _sample(self) -> Held:
         processes, now = descendants(self._root) if self._root else {}, time.monotonic()
-        sizes = [_resident(pid) for pid in processes]
+        sizes = [_resident(pid) for pid in processes if not (self._ours and self._ours in _command(pid))]
         # Processes mostly map the same files, such as the model, so those count once.
         host = sum(own for own, _ in sizes) + max((mapped for _, mapped in sizes), default=0)
         held = Held(host, sum(size for pid, size in _on_gpus() if pid in processes))
@@ -74,6 +76,12 @@ class Meter:
             self.worked_at = now
         self._ticks, self._sampled_at = ticks, now
         return held
+
+
+def _command(pid: int) -> bytes:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return file.read()
+    return b""
 
 
 def _resident(pid: int) -> tuple[int, int]:

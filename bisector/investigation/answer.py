@@ -99,7 +99,7 @@ def _sentences(
         role = f"the {noun} that fixed it" if finding.fix else subject.space.role or f"the first bad {noun}"
         title = culprit.title if len(culprit.title) <= TITLE else f"{culprit.title[:TITLE]}…"
         name = f"{short(culprit.id)} ({title})" if short(culprit.id) != culprit.id else culprit.title
-        return f"{name} is {role}{grounds_of(finding)}", None
+        return f"{name} is {role}{grounds_of(finding, grader.in_units if grader else str)}", None
     go_on = f": `bisector run --continue {subject.step.job.id}`." if subject.by.local else "."
     match finding.outcome, finding.reason:
         case _, "oracle":

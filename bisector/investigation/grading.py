@@ -51,6 +51,9 @@ class RunGrader:
     def fallible(self) -> bool:
         return isinstance(self.oracle, BaseOracle) and self.oracle.fallible
 
+    def in_units(self, score: float) -> str:
+        return self.oracle.in_units(score) if isinstance(self.oracle, BaseOracle) else f"{score:g}"
+
     @property
     def marked(self) -> Mapping[str, Verdict]:
         """The candidates that a person has settled."""

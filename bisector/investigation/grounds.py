@@ -1,6 +1,7 @@
 """What a summary says after naming the culprit: how sure that is, on whose word, and what else is to blame."""
 
-from bisector.documents import Step
+from collections.abc import Callable
+
 from bisector.investigation.finding import Finding
 from bisector.report.wording import percent, short
 
@@ -8,12 +9,12 @@ from bisector.report.wording import percent, short
 WHOLE_GAP = 0.95
 
 
-def grounds_of(finding: Finding) -> str:
+def grounds_of(finding: Finding, in_units: Callable[[float], str]) -> str:
     """Continues "X is the first bad commit"."""
     said = [_certainty(finding)]
     for step in sorted(finding.steps, key=lambda step: step.id != finding.culprit):
         whose = "Its step" if step.id == finding.culprit else f"The step at {short(step.id)}"
-        said.append(f"{whose} {_size(step)}.")
+        said.append(f"{whose} is from {in_units(step.before)} to {in_units(step.after)}, {_share(step.share)}.")
     if finding.share is not None and not finding.steps:
         said.append(f"It accounts for {_share(finding.share)}.")
     if later := [short(name) for name in finding.further if all(step.id != name for step in finding.steps)]:
@@ -27,11 +28,6 @@ def _certainty(finding: Finding) -> str:
         return f", on a person's word for {trusted}."
     sure = f", with {percent(finding.confidence)} confidence"
     return f"{sure}, given a person's word for {trusted}." if trusted else f"{sure}."
-
-
-def _size(step: Step) -> str:
-    before, after = (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}" for value in (step.before, step.after))
-    return f"is from {before} to {after}, {_share(step.share)}"
 
 
 def _share(share: float) -> str:

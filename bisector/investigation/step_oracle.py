@@ -16,12 +16,16 @@ class StepOracle(BaseOracle):
         self.seeds, self.harmless, self.trusts_good = oracle.seeds, oracle.harmless, oracle.trusts_good
         self.measures, self.drifts, self.least_step = oracle.measures, oracle.drifts, oracle.least_step
 
+    def in_units(self, score: float) -> str:
+        return self.oracle.in_units(score)
+
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:
         judgement = self.oracle.decide(capture, failure)
         if judgement.score is None or judgement.verdict == "untestable":
             return judgement
         is_bad = abs(judgement.score - self.bad) < abs(judgement.score - self.good)
-        reason = f"It measured {judgement.score:.4g}, and the culprit's step is from {self.good:.4g} to {self.bad:.4g}."
+        measured, good, bad = map(self.in_units, (judgement.score, self.good, self.bad))
+        reason = f"It measured {measured}, and the culprit's step is from {good} to {bad}."
         return replace(judgement, verdict="bad" if is_bad else "good", reason=reason)
 
 

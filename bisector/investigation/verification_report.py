@@ -44,9 +44,10 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
         )
         yield Note(code="outage", message=message)
     for drift in search.step.set_aside.drifts:
+        before, after = map(search.grader.in_units, (drift.before, drift.after))
         message = (
-            f"The machine's speed drifted: by run {drift.until} the good ref measured {drift.after:g} in place of "
-            f"{drift.before:g}. So {counted(len(drift.dropped), 'run')} had to be set aside, and each later one was "
+            f"The machine's speed drifted: by run {drift.until} the good ref measured {after} in place of "
+            f"{before}. So {counted(len(drift.dropped), 'run')} had to be set aside, and each later one was "
             "measured against a run of the good ref beside it."
         )
         yield Note(code="drift", message=message)
@@ -121,13 +122,13 @@ def _part(search: Translation, check: records.Check) -> str:
 def _counts(search: Translation, check: records.Check) -> str:
     if len(check.runs) > MOST_LISTED:
         pooled = [run for own in check.runs.values() for run in own]
-        return f"{counted(len(check.runs), search.space.noun)} {_showed(pooled)}"
-    return "; ".join(f"{_name(search, node)} {_showed(own)}" for node, own in check.runs.items())
+        return f"{counted(len(check.runs), search.space.noun)} {_showed(search, pooled)}"
+    return "; ".join(f"{_name(search, node)} {_showed(search, own)}" for node, own in check.runs.items())
 
 
-def _showed(runs: Sequence[records.Run]) -> str:
+def _showed(search: Translation, runs: Sequence[records.Run]) -> str:
     if values := [run.value for run in _counted(runs) if run.value is not None]:
-        return f"measured {median(values):.4g} in {counted(len(values), 'run')}"
+        return f"measured {search.grader.in_units(median(values))} in {counted(len(values), 'run')}"
     tally = tally_of(runs)
     return f"failed {tally.bad} of {counted(tally.runs, 'run')}"
 

@@ -127,7 +127,8 @@ def _tolerance(text: str, run: Run, unit: str, left: int | None) -> tuple[str, f
     if words >= 4 and _SENTENCE_END.search(unit):
         # Healthy small models say a sentence two or three times, and songs have refrains.
         return "repeated_sentence", (3.8 if stuck else 5.5) * run.period
-    return kind, max(48, (4.5 if words < 4 else 3.8) * run.period) if stuck else max(80, 6 * run.period)
+    # Unlike a sentence, a clause that never ends is not said three times by a healthy model.
+    return kind, max(48, (4.5 if words < 4 else 3) * run.period) if stuck else max(80, 6 * run.period)
 
 
 def _tolerance_in_layout(unit: str, before: str, *, cut_short: bool) -> int | None:

@@ -51,6 +51,10 @@ class BaseOracle(ABC):
     def advice(self) -> list[Note]:
         return []
 
+    def in_units(self, score: float) -> str:
+        """A measurement, for people."""
+        return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.4g}"
+
 
 def showing(
     verdict: Verdict, reason: str, text: str, span: Span | None = None, score: float | None = None

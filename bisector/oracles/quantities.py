@@ -33,14 +33,14 @@ class Measured(Symptom):
     def __init__(self, quantity: Quantity, name: str, good: Sequence[float], bad: Sequence[float]) -> None:
         self.quantity, self.kind, self.name, self.drifts = quantity, quantity.kind, name, quantity.drifts
         self.good = usual(good)
-        self.bad = self.good + median(b - g for g, b in zip(good, bad, strict=True))
+        self.bad = median(evened(b, [g], self.good, self.good) for g, b in zip(good, bad, strict=True))
         signed = _signed(quantity, good, bad)
         self.is_blurred = quantity.drifts and overlap(*signed)
         self.is_close = self.is_blurred and abs(self.bad - self.good) < WANDERING * abs(self.good)
         # Fewer may show a change by luck, or set a threshold that the search then cannot work with.
         self.rounds_to_place = LOOKS[4] if self.is_blurred else LOOKS[1] if quantity.drifts else 0
         self.threshold = quantity.sign * (self.good + self.bad) / 2 if self.is_close else cut(*signed)
-        self.least_step = max(quantity.floor / 2, SCATTER * abs(self.good))
+        self.least_step = max(quantity.floor / 2, min(SCATTER, quantity.least) * abs(self.good))
         spread = max(max(values) - min(values) for values in (good, bad))
         self.clarity = abs(self.bad - self.good) / (spread + self.least_step or 1)
         self.words, self.needs = self._change(self.good, self.bad), CaptureNeeds(fresh_start=True)
@@ -58,6 +58,9 @@ class Measured(Symptom):
         reason = f"{name[0].upper()}{name[1:]} is {seen}, {ends}."
         is_bad = self.quantity.sign * value > self.threshold
         return showing("bad" if is_bad else "good", reason, generated(capture), score=value)
+
+    def in_units(self, score: float) -> str:
+        return self.quantity.unit(score)
 
     def describe(self, before: Sequence[Capture], after: Sequence[Capture]) -> str:
         """Ends that overlap took many rounds to tell apart, and a few runs would say less."""

@@ -45,6 +45,9 @@ class Symptoms(BaseOracle):
     def decide(self, capture: Capture, failure: Failure | None) -> Judgement:
         return self.judge(capture)
 
+    def in_units(self, score: float) -> str:
+        return self.symptoms[0].in_units(score)
+
     def advice(self) -> list[Note]:
         return [note for symptom in self.symptoms for note in symptom.advice()]
 

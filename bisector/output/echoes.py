@@ -21,6 +21,7 @@ _ASSISTANT = (
 _FIRST_TURN = re.compile(_ASSISTANT, re.MULTILINE)
 _TURN_AFTER_PROMPT = re.compile(rf"(?:\s|{SPECIAL}){{0,8}}?(?:{_ASSISTANT}|assistant\n)", re.MULTILINE)
 _BEFORE_PROMPT = re.compile(rf"(?:[ \t>]|{SPECIAL}|user|(?i:user|prompt|q): )*+")
+_WITHIN_A_WORD = re.compile(r"(?<=[^\W\d_])[^\W\d_]")
 FIRST_TOKEN = re.compile(rf"\A\s*{FIRST}")
 _LAST_TOKEN = re.compile(rf"(?<!>){END}(?:\n?{END})?\s*\Z")
 # In a batch, a finished answer is padded to the length of the longest.
@@ -47,6 +48,7 @@ def separate(passage: Passage, prompts: Sequence[str]) -> list[Passage]:
             passages.append(_trimmed(replace(passage, text=text[position:start], prompt=prompt)))
         turn = _TURN_AFTER_PROMPT.match(text, end)
         position, prompt = turn.end() if turn else end, echoed
+        passage = replace(passage, is_joined=not turn and bool(_WITHIN_A_WORD.match(text, end)))
     return [*passages, _trimmed(replace(passage, text=text[position:], prompt=prompt))]
 
 

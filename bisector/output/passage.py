@@ -15,6 +15,7 @@ class Passage:
     finish: str | None = None  # why it ended, if the server said: "length" means that the token limit cut it
     end_token: str = ""  # the end-of-text token that was printed after it, and is not in `text`
     padding: int = 0  # how many such tokens, and padding ones, there were in a row; they are not in `text` either
+    is_joined: bool = False  # it was printed straight after its prompt, and its first letter joins the prompt's last
 
 
 def passages_of(reply: Reply) -> Iterator[Passage]:

@@ -124,7 +124,7 @@ def test_the_largest_step_is_the_culprit_even_below_the_threshold(tmp_path):
     assert "from 1,000 to 1,450, 45% of the gap" in result.summary
     assert (result.evidence.good.candidate, result.evidence.bad.candidate) == (shas[1], shas[2])
     assert [fix.verdict for fix in result.fixes] == ["still_bad", "fixed"]
-    assert "measures 1200 where the good end measures 1000" in result.fixes[0].reason
+    assert "measures 1,200 where the good end measures 1,000" in result.fixes[0].reason
 
 
 def test_creep_gives_the_curve_and_no_culprit(tmp_path):

@@ -53,6 +53,7 @@ BROKEN = {
     "marks after an answer": (OPENING + "!" * 30, "repeated_token"),
     "blank lines": (OPENING + "\n" * 50, "repeated_token"),
     "two words": ("There lived a man who was" + " the sea," * 9, "loop"),
+    "a clause, three times": (OPENING + " the deep snow, which turns to ice," * 3 + " the deep", "loop"),
     "sentence": ("I do not know what to say about it. " * 7, "repeated_sentence"),
     "doubled": ("A A glacier glacier forms forms where where more more snow snow falls falls in in winter", "doubled"),
     "special tokens": ("A glacier<unused12> forms<unused7> where snow<unused31>", "special_tokens"),

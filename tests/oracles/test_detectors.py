@@ -78,6 +78,7 @@ def test_a_small_growth_of_memory_takes_its_own_oracle():
     ends = [lambda size=size: says(HEALTHY[0], memory=size * MB) for size in (391, 444)]
     assert kinds(*ends) == kinds(*ends[::-1], "memory") == []
     assert symptoms(*ends, "memory")[0].words.startswith("needs 53 MB more memory")
+    assert kinds(ends[0], lambda: says(HEALTHY[0], memory=397 * MB), "memory") == ["memory/memory"]
 
 
 def test_noise_is_seldom_a_slowdown_and_a_real_one_is_found():

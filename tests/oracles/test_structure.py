@@ -57,6 +57,19 @@ def test_the_padding_of_a_batch_is_no_fault():
     assert losses([good], [replace(good[0], padding=30), replace(good[1], padding=0)]) == []
 
 
+@pytest.mark.parametrize(
+    ("good", "bad", "lost"),
+    [
+        ("The best bread is rye, baked slowly.", "The best bread isrye, baked slowly.", ["spaces"]),
+        ("The best bread is rye, baked slowly.", "The best bread isn't white at all.", []),
+        ("The best bread is\n Rye, baked slowly.", "The best bread is\nRye, baked slowly.", []),
+    ],
+)
+def test_damage_where_an_answer_begins(good, bad, lost):
+    good, bad = (extract(output, ["The best bread is"]).passages for output in (good, bad))
+    assert [loss.kind for loss in losses([good], bad)] == lost
+
+
 def test_the_span_marks_the_damage():
     (loss,) = losses([[Passage(BREAD)]], [Passage("Knead it, 会议 and then bake the loaf.")])
     assert loss.text[slice(*loss.span)] == "会议"

@@ -1,6 +1,7 @@
 """What a run is seen to take, with no help from its script."""
 
 import os
+import re
 from types import SimpleNamespace
 
 import pynvml
@@ -41,6 +42,14 @@ def test_a_servers_times_counts_and_growth(either):
     assert (reply.completion_tokens, reply.demands.max_tokens, reply.first_token_seconds) == (18, 128, None)
     assert 70 * MB < capture.memory_growth < 130 * MB < capture.memory
     assert Capture.from_json(capture.to_json()) == capture
+
+
+def test_our_client_is_no_part_of_a_servers_memory(either):
+    held = 60 * MB
+    hold = f"held.append(b'x' * {held}); print(open('/proc/self/status').read(), flush=True); seconds = 0.5"
+    capture = served(either, hold)
+    resident = int(re.search(r"VmRSS:\s*(\d+)", capture.server_log)[1]) << 10
+    assert held < capture.memory == pytest.approx(resident, abs=4 * MB)
 
 
 def test_the_first_token_of_a_stream_is_timed(plain):

@@ -127,10 +127,10 @@ class FinishedSearch:
         if not tally.runs:
             return self.grader.obstacle(self.step.runs_of(target)[-1])
         if (measured := self._beside_good(target)) and not tally.bad:
-            good, tried = map(median, measured)
+            good, tried = (self.grader.in_units(median(values)) for values in measured)
             turns = ", in alternating runs" if self.grader.drifts else ""
             level = "That is the good level" if self._is_level(*measured) else "Part is left"
-            return f"it measures {tried:.4g} where the good end measures {good:.4g}{turns}. {level}"
+            return f"it measures {tried} where the good end measures {good}{turns}. {level}"
         counts = f"failures: {failures(tally.bad, tally.runs)}"
         if not tally.bad:
             return f"{counts}, where the bug showed in {usual.bad} of {usual.runs}"

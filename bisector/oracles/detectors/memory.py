@@ -6,17 +6,18 @@ from statistics import median
 
 from bisector.capture import Capture
 from bisector.oracles.detector import Detector, Gravity, Quantity
-from bisector.oracles.quantities import NOTICEABLE, SCATTER
+from bisector.oracles.quantities import NOTICEABLE
 from bisector.oracles.records import Endpoints
 
 MB = 10**6
 # Bytes. One more helper process takes less than the first, and the allocator's whims less than the second.
 FLOOR, KEEN_FLOOR = 24 * MB, 4 * MB
+KEEN_SHARE = 0.005  # unlike a time, a peak repeats closely from run to run and from build to build
 KINDS = {"memory": "memory", "gpu_memory": "GPU memory"}
 
 
 def learn(endpoints: Endpoints) -> Iterator[Quantity]:
-    least, floor = (SCATTER, KEEN_FLOOR) if endpoints.keen else (NOTICEABLE, FLOOR)
+    least, floor = (KEEN_SHARE, KEEN_FLOOR) if endpoints.keen else (NOTICEABLE, FLOOR)
     for field, what in KINDS.items():
 
         def more(was: float, now: float, what: str = what) -> str:

@@ -26,6 +26,7 @@ CHECKS: tuple[Check, ...] = (
     values.garbled,
     edits.damage,
     edits.stutter,
+    edits.joined_to_the_prompt,
     scripts.stray_fragments,
     words.spaces,
     words.doubling,

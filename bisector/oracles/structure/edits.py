@@ -110,6 +110,14 @@ def stutter(passage: Passage, context: Context) -> Iterator[Flaw]:
                 yield Flaw("doubled", reason, (words[fork].start(), len(passage.text)), "stutter")
 
 
+def joined_to_the_prompt(passage: Passage, context: Context) -> Iterator[Flaw]:
+    """A detokeniser that starts afresh after the prompt drops the space before the first word."""
+    first = _pieces_of(passage.text)[:1]
+    if passage.is_joined and any(good[0] == " " and _pieces_of(good)[:1] == first for good in context.texts):
+        reason = f"The good build has a space between the prompt and {quote(first[0])}, and this one has none."
+        yield Flaw("spaces", reason, (0, len(first[0])), "joined")
+
+
 def _respaced(text: str, context: Context) -> Iterator[Flaw]:
     """For a text with just the good answer's words and marks. Code and data may be laid out in any way."""
     for good in context.texts:
