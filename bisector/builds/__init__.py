@@ -1,8 +1,8 @@
-"""Build candidates and run their scripts. Start reading at `builder.py`, then `building.py` and `build.py`."""
+"""Build candidates and run their scripts. Start reading at `builder.py`, then `making.py` and `finished.py`."""
 
-from bisector.builds.build import Build
 from bisector.builds.builder import Builder
 from bisector.builds.cache import forget_job, tidy
+from bisector.builds.finished import Build
 from bisector.builds.layout import Layout
 from bisector.builds.python.indexes import IndexSettings, index_settings
 from bisector.builds.stand_ins import Supplies

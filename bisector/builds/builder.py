@@ -13,11 +13,11 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bisector.builds.build import Build
-from bisector.builds.building import make_build
 from bisector.builds.cache import MADE, in_use, make_room
+from bisector.builds.finished import Build
 from bisector.builds.job_environment import JobEnvironment
 from bisector.builds.layout import Layout
+from bisector.builds.making import make_build
 from bisector.builds.reuse import Record, family_key
 from bisector.builds.slot import Checkout, Slot
 from bisector.builds.snapshot import Snapshot

@@ -75,14 +75,14 @@ def notes_of(search: Translation, answer: records.Answer, evidence: Evidence) ->
         yield Note(code="undoing_is_not_enough", message=message)
 
 
-def _told(search: Translation, check: records.Check) -> str:
+def _told(search: Translation, check: records.Attempt) -> str:
     given = f"With {_names(search, check.undone)} undone: " if check.undone else ""
     sentence = {"rebuilt": _rebuilt, "undone": _undone, "lasts": _lasts}[check.kind](search, check)
     trusted = f" For {_names(search, check.marked)}, a person's mark was taken instead of runs." if check.marked else ""
     return given + sentence + trusted
 
 
-def _rebuilt(search: Translation, check: records.Check) -> str:
+def _rebuilt(search: Translation, check: records.Attempt) -> str:
     names = _names(search, check.runs)
     if len(check.runs) == 1:
         return f"{names} was rebuilt in a fresh tree with no caches: {_counts(search, check)}."
@@ -91,13 +91,13 @@ def _rebuilt(search: Translation, check: records.Check) -> str:
     )
 
 
-def _undone(search: Translation, check: records.Check) -> str:
+def _undone(search: Translation, check: records.Attempt) -> str:
     cures = "brings the failure back" if search.survey.graph.fix else "cures it"
     effect = cures if check.passed else "is not enough"
     return f"Undoing {_name(search, check.culprit)}{_extent(search, check)} {effect}: {_counts(search, check)}."
 
 
-def _lasts(search: Translation, check: records.Check) -> str:
+def _lasts(search: Translation, check: records.Attempt) -> str:
     culprit, noun = _name(search, check.culprit), search.space.noun
     if check.runs:
         told = f"The change at {culprit} lasts where that was tested: {_counts(search, check)}."
@@ -108,18 +108,18 @@ def _lasts(search: Translation, check: records.Check) -> str:
     return f"{told} A stretch of up to {counted(check.untested, noun)} in which it was healed would not have shown."
 
 
-def _extent(search: Translation, check: records.Check) -> str:
+def _extent(search: Translation, check: records.Attempt) -> str:
     return f" on {_name(search, search.survey.graph.new)}{_part(search, check)}"
 
 
-def _part(search: Translation, check: records.Check) -> str:
+def _part(search: Translation, check: records.Attempt) -> str:
     """Empty if the whole change could be undone."""
     new, undone = search.survey.graph.new, (*check.undone, check.culprit)
     some, every = (len(search.undone_files(node, undone)) for node in (new, check.culprit))
     return f", in the {some} of its {every} files that allow it," if some < every else ""
 
 
-def _counts(search: Translation, check: records.Check) -> str:
+def _counts(search: Translation, check: records.Attempt) -> str:
     if len(check.runs) > MOST_LISTED:
         pooled = [run for own in check.runs.values() for run in own]
         return f"{counted(len(check.runs), search.space.noun)} {_showed(search, pooled)}"

@@ -35,7 +35,7 @@ _SENTENCE_END = regex.compile(r"[.!?。！？।؟\n]")
 _OPEN_LAYOUT = regex.compile(r"(?:^|\n)[ \t]*(?:#|%|//|/\*|[|+:\u2500-\u257f][-=+|: \u2500-\u257f]*)? ?\Z")
 
 
-class Run(NamedTuple):
+class Repeat(NamedTuple):
     start: int
     end: int
     period: int
@@ -92,8 +92,8 @@ def find_doubling(text: str) -> Iterator[Suspicion]:
     yield Suspicion("doubled", strength(float(shares.max()), DOUBLED_SHARE), start, end, reason)
 
 
-def _runs(codes: Codes) -> list[Run]:
-    runs: set[Run] = set()
+def _runs(codes: Codes) -> list[Repeat]:
+    runs: set[Repeat] = set()
     for width in STRETCHES:
         distance = distance_to_previous(stretch_hashes(codes, width))
         starts = np.flatnonzero(np.diff(distance, prepend=-1))
@@ -103,11 +103,11 @@ def _runs(codes: Codes) -> list[Run]:
         found = np.flatnonzero((periods > 0) & (lengths >= 2 * periods) & (lengths >= SHORTEST_RUN))
         longest = found[np.argsort(lengths[found], kind="stable")[-RUNS_EXAMINED:]]
         for i in (*longest, *found[-1:]):
-            runs.add(Run(int(starts[i] - periods[i]), int(ends[i]), int(periods[i])))
+            runs.add(Repeat(int(starts[i] - periods[i]), int(ends[i]), int(periods[i])))
     return sorted(runs, key=lambda run: (run.start, run.period))
 
 
-def _tolerance(text: str, run: Run, unit: str, left: int | None) -> tuple[str, float]:
+def _tolerance(text: str, run: Repeat, unit: str, left: int | None) -> tuple[str, float]:
     """The family of a run, and the length from which it is a fault. `left` characters of output follow it."""
     before = text[max(0, run.start - 200) : run.start]
     stuck = left is not None and left <= min(END_SLACK, (run.end - run.start) // 4)

@@ -23,7 +23,7 @@ from bisector.execution.folders import read_inside
 from bisector.spaces.base import Origin, Space
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import spelled
-from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted, fetcher_for
+from bisector.spaces.published import AskedRange, PublishedKind, PublishedSpace, fetcher_for
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec
 from bisector.spec.source import VersionFields
@@ -38,7 +38,7 @@ MAX_RECORD = 64 << 20  # bytes in the list of a package's files
 class CondaVersions(PublishedSpace):
     kind, lack = "conda", "has no build that suits the job"
 
-    def __init__(self, context: SearchContext, wanted: Wanted, package: str, backend: str) -> None:
+    def __init__(self, context: SearchContext, wanted: AskedRange, package: str, backend: str) -> None:
         found = PACKAGE.fullmatch(package)
         assert found, "checked with the spec"
         self.package, self._backend = found["name"].lower(), backend
@@ -117,7 +117,7 @@ class Conda(PublishedKind):
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
         backend = (spec.recipe and spec.recipe.backend) or ("cuda" if needs_gpu(spec) else "cpu")
-        return CondaVersions(context, Wanted.of(spec), Fields.of(spec).conda or "", backend)
+        return CondaVersions(context, AskedRange.of(spec), Fields.of(spec).conda or "", backend)
 
     def lay_out(self, target: Target, context: LayoutContext) -> Layout:
         layout, artifact = super().lay_out(target, context), target.artifact

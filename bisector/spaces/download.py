@@ -21,7 +21,7 @@ from bisector.errors import BadInput, Unbuildable
 from bisector.git import history
 from bisector.spaces.base import Origin, Space
 from bisector.spaces.kind import LayoutContext, SearchContext
-from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted, fetcher_for
+from bisector.spaces.published import AskedRange, PublishedKind, PublishedSpace, fetcher_for
 from bisector.spaces.revisions import commit_of, source_tags, tagged_ends
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec, SpecError
@@ -40,7 +40,7 @@ class TagDownloads(PublishedSpace):
     fetches_ahead = True
 
     def __init__(
-        self, context: SearchContext, wanted: Wanted, urls: Sequence[str], subject: str, beside: Sequence[str] = ()
+        self, context: SearchContext, wanted: AskedRange, urls: Sequence[str], subject: str, beside: Sequence[str] = ()
     ) -> None:
         super().__init__(context, wanted, subject)
         self._urls, self._beside, self.python = urls, beside, any(url.endswith(("/", ".whl")) for url in urls)
@@ -155,7 +155,7 @@ class Download(PublishedKind):
         return re.sub(r"^\w+://([^/]*@)?|/releases/download/.*|/[^/]*\{.*|\?.*", "", url) or "downloads"
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
-        urls, beside, wanted = Fields.of(spec).download, Fields.of(spec).download_with, Wanted.of(spec)
+        urls, beside, wanted = Fields.of(spec).download, Fields.of(spec).download_with, AskedRange.of(spec)
         if wanted.versions or any(not name.startswith("sha") for url in urls for name in PLACEHOLDER.findall(url)):
             return TagDownloads(context, wanted, urls, "the repository's tags", beside)
         return CommitDownloads(context, wanted, urls, "the repository's commits", beside)

@@ -22,7 +22,7 @@ from bisector.execution.image import ImageRunner, resolve_inside
 from bisector.spaces.base import Origin, Space, announce
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import spelled
-from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted, fetcher_for
+from bisector.spaces.published import AskedRange, PublishedKind, PublishedSpace, fetcher_for
 from bisector.spaces.revisions import by_history, source_mirror
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec, SpecError
@@ -43,7 +43,7 @@ MAX_VARIABLES = 4 << 20  # bytes
 class ImageTags(PublishedSpace):
     noun, kind, lack = "image", "image", "is not in the registry"
 
-    def __init__(self, context: SearchContext, wanted: Wanted, reference: str) -> None:
+    def __init__(self, context: SearchContext, wanted: AskedRange, reference: str) -> None:
         name, template = _split(reference)
         start, _, end = template.partition("{version}")
 
@@ -52,7 +52,9 @@ class ImageTags(PublishedSpace):
             return given if given.startswith(start) and given.endswith(end) else start + given + end
 
         good, bad = (given and tag(given) for given in (wanted.good, wanted.bad))
-        super().__init__(context, Wanted(good, bad, [*map(tag, wanted.versions)], wanted.source), f"the tags of {name}")
+        super().__init__(
+            context, AskedRange(good, bad, [*map(tag, wanted.versions)], wanted.source), f"the tags of {name}"
+        )
         self._repository = Repository(self.fetcher, name)
 
     def ends(self) -> Ends:
@@ -161,7 +163,7 @@ class Images(PublishedKind):
         return [*super().addresses(spec), ("image", registry_url(_split(Fields.of(spec).image or "")[0]))]
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
-        return ImageTags(context, Wanted.of(spec), Fields.of(spec).image or "")
+        return ImageTags(context, AskedRange.of(spec), Fields.of(spec).image or "")
 
     def lay_out(self, target: Target, context: LayoutContext) -> Layout:
         layout, name, server = super().lay_out(target, context), target.artifact["image"], context.spec.server

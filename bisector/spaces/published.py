@@ -38,7 +38,7 @@ class Line(TypedDict):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class AskedRange:
     """What a job says of the versions to search."""
 
     good: str | None
@@ -47,7 +47,7 @@ class Wanted:
     source: Source | None = None
 
     @classmethod
-    def of(cls, spec: JobSpec) -> "Wanted":
+    def of(cls, spec: JobSpec) -> "AskedRange":
         fields = VersionFields.of(spec)
         return cls(next(iter(spec.goods), None), spec.bad, fields.versions, fields.source)
 
@@ -63,7 +63,7 @@ class PublishedSpace(Space):
     kind: ClassVar[str]  # the space that lays its targets out
     lack: ClassVar[str]  # ends a sentence about a version that has nothing to run
 
-    def __init__(self, context: SearchContext, wanted: Wanted, subject: str) -> None:
+    def __init__(self, context: SearchContext, wanted: AskedRange, subject: str) -> None:
         """`subject` names the listing in messages, and keeps this space's facts apart from another's."""
         self.context, self.memory, self.wanted, self.subject = context, context.memory, wanted, subject
         self.source = wanted.source

@@ -20,7 +20,7 @@ from bisector.spaces.base import Memory, Origin, Space, Survey, announce, growin
 from bisector.spaces.kind import LayoutContext, SearchContext
 from bisector.spaces.naming import SHA, in_order, sha_in
 from bisector.spaces.order import ancestry, oldest_first, survey_of
-from bisector.spaces.published import PublishedKind, Wanted
+from bisector.spaces.published import AskedRange, PublishedKind
 from bisector.spaces.revisions import by_history, source_mirror
 from bisector.spaces.target import Target
 from bisector.spec import JobSpec
@@ -216,7 +216,7 @@ class Releases(PublishedKind):
     newest_in_words = "the newest release"
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
-        package, wanted, at = Fields.of(spec).package or "", Wanted.of(spec), context.commits.bad or None
+        package, wanted, at = Fields.of(spec).package or "", AskedRange.of(spec), context.commits.bad or None
         mirror = partial(source_mirror, context, wanted.source.repo) if wanted.source else None
 
         def place(version: str) -> Target:

@@ -6,7 +6,7 @@ from typing import Any
 from bisector.builds.variables import builds
 from bisector.spaces.base import Space
 from bisector.spaces.kind import SearchContext
-from bisector.spaces.published import PublishedKind, PublishedSpace, Wanted
+from bisector.spaces.published import AskedRange, PublishedKind, PublishedSpace
 from bisector.spec import JobSpec
 from bisector.spec.source import VersionFields
 
@@ -27,7 +27,7 @@ class Versions(PublishedKind):
     installs = False
 
     def open_for(self, spec: JobSpec, context: SearchContext) -> Space:
-        return ListedSpace(context, Wanted.of(spec), "`versions`")
+        return ListedSpace(context, AskedRange.of(spec), "`versions`")
 
     def searched(self, fields: Mapping[str, Any]) -> str:
         return "listed versions"

@@ -17,7 +17,7 @@ from bisector.investigation.search import Finding
 from bisector.report.wording import counted, percent, short
 from bisector.spaces import Space
 from bisector.spaces.download import CommitDownloads
-from bisector.spaces.published import Wanted
+from bisector.spaces.published import AskedRange
 from bisector.spaces.revisions import commit_of, source_mirror
 from bisector.spaces.source import source_commits
 from bisector.store.costs import SOURCE_BUILDS
@@ -74,7 +74,7 @@ def search_commits(finished: FinishedSearch, between: CommitsBetween) -> Additio
         before = next(iter(history.merge_bases(mirror(), before, after)), before)
     if source.download:
         ends = _ends(finished, before, after)
-        wanted = Wanted(ends.good[0], ends.bad, source=source)
+        wanted = AskedRange(ends.good[0], ends.bad, source=source)
         space: Space = CommitDownloads(finished.subject, wanted, source.download, "the commits between the versions")
         try:
             finding = finished.search("downloads", space)

@@ -10,13 +10,13 @@ from functools import lru_cache
 
 from bisector.oracles.records import Nearness
 from bisector.oracles.structure import code, edits, json_text, protocol, scripts, topic, values, words
-from bisector.oracles.structure.records import Check, Context, Flaw, Loss
+from bisector.oracles.structure.records import Context, Flaw, FlawFinder, Loss
 from bisector.output.passage import Passage
 
 __all__ = ["Loss", "losses"]
 
 # The surest come first.
-CHECKS: tuple[Check, ...] = (
+CHECKS: tuple[FlawFinder, ...] = (
     protocol.tool_calls,
     protocol.reasoning,
     protocol.markers,
@@ -93,7 +93,7 @@ def _new_flaws(passage: Passage, context: Context) -> list[Flaw]:
 
 
 @lru_cache(maxsize=1024)
-def _usual_flaws(check: Check, good: tuple[Reply, ...]) -> frozenset[tuple[str, str]]:
+def _usual_flaws(check: FlawFinder, good: tuple[Reply, ...]) -> frozenset[tuple[str, str]]:
     """The good build's own flaws: those of each of its replies, checked against its others if there are any."""
     contexts = [Context(tuple(other for other in good if other != reply) or good, reply) for reply in good]
     flaws = (flaw for context in contexts for passage in context.reply for flaw in check(passage, context))

@@ -56,4 +56,4 @@ def _length(reply: tuple[Passage, ...]) -> int:
     return sum(len(passage.text) for passage in reply)
 
 
-Check = Callable[[Passage, Context], Iterator[Flaw]]
+FlawFinder = Callable[[Passage, Context], Iterator[Flaw]]

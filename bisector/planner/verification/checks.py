@@ -1,4 +1,4 @@
-"""The steps of one search and of its verification. Each returns its result, or raises `Wanted` for more runs."""
+"""The steps of one search and of its verification. Each returns its result, or raises `RunsNeeded` for more runs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,16 +16,16 @@ from bisector.planner.scope import Scope
 from bisector.planner.search import plan_within
 from bisector.planner.verification.evidence import Evidence, tally_of
 from bisector.planner.verification.records import (
+    Attempt,
     Batch,
     Build,
-    Check,
     Log,
     Orders,
     Purpose,
     Run,
+    RunsNeeded,
     Stopped,
     Undone,
-    Wanted,
 )
 from bisector.planner.verification.retries import EDGE, TRIES_IF_FLAKY, builds_are_flaky, worth_retrying
 
@@ -40,8 +40,8 @@ def want(log: Log, *batches: Batch) -> NoReturn:
     if batches[0].purpose in log.out_of_budget:
         raise Stopped("budget")
     if any(other.purpose in ("verify", "control") for other in log.running):
-        raise Wanted(Orders(()))
-    raise Wanted(Orders(batches, () if batches[0].purpose == "control" else tuple(range(len(log.running)))))
+        raise RunsNeeded(Orders(()))
+    raise RunsNeeded(Orders(batches, () if batches[0].purpose == "control" else tuple(range(len(log.running)))))
 
 
 class Checks:
@@ -87,7 +87,9 @@ class Checks:
             return step
         self.likely = step.likely
         batches = tuple(Batch((self.build(probe.node),), probe.runs, purpose) for probe in step.probes)
-        raise Wanted(Orders(batches, tuple(running[index][0] for index in step.cancel), None if self.undone else step))
+        raise RunsNeeded(
+            Orders(batches, tuple(running[index][0] for index in step.cancel), None if self.undone else step)
+        )
 
     def rebuild_ends(self, ends: Sequence[int]) -> None:
         """An answer such as "the good ref fails too" rests on one build, which may be the broken one."""
@@ -104,7 +106,7 @@ class Checks:
             if not again.bad and again.runs < enough:
                 want(self.log, Batch((build,), max(1, min(again.runs, enough - again.runs)), "verify"))
 
-    def rebuild(self, found: Conclusion) -> tuple[Check, float]:
+    def rebuild(self, found: Conclusion) -> tuple[Attempt, float]:
         """Compare the suspect with its parents on new builds and new runs alone. Also gives the confidence."""
         suspect, *parents = found.boundary
         builds = {node: self.second_build(node) for node in (*parents, suspect) if node not in self.marked}
@@ -131,9 +133,9 @@ class Checks:
             want(self.log, Batch(tuple(builds.values()), max(more, FIRST_ROUNDS - rounds, 1), "verify"))
         made = {node: [run for run in own if run.number > start] for node, own in runs.items()}
         marked = tuple(node for node in found.boundary if node in self.marked)
-        return Check("rebuilt", suspect, True, made, self.undone, marked), 1 - DIRECT_DISCOUNT * math.exp(-weakest)
+        return Attempt("rebuilt", suspect, True, made, self.undone, marked), 1 - DIRECT_DISCOUNT * math.exp(-weakest)
 
-    def undo(self, found: Conclusion, culprit: int) -> Check | None:
+    def undo(self, found: Conclusion, culprit: int) -> Attempt | None:
         """Does the new end behave like the old one once the culprit is undone? None where that cannot be tried."""
         new, undone = self.graph.new, self.without(culprit)
         if not self.log.undoable(new, undone.undone):
@@ -142,7 +144,7 @@ class Checks:
         changed = undone.is_changed(found, build._replace(rebuild=build.rebuild or 1), self.state.confidence)
         if changed is None:
             return None
-        return Check("undone", culprit, not changed, {new: undone.runs[new]}, self.undone)
+        return Attempt("undone", culprit, not changed, {new: undone.runs[new]}, self.undone)
 
     def is_changed(self, found: Conclusion, build: Build, confidence: float) -> bool | None:
         """Whether it behaves like the new side of `found`. None if it cannot be tested."""

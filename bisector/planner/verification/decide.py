@@ -25,7 +25,7 @@ from bisector.planner.verification.measurements import (
     share_of,
     values_of,
 )
-from bisector.planner.verification.records import Answer, Batch, Check, Drifted, Log, Orders, Stopped, Wanted
+from bisector.planner.verification.records import Answer, Attempt, Batch, Drifted, Log, Orders, RunsNeeded, Stopped
 from bisector.planner.verification.steps import SAMPLED, Steps
 
 MOST_FURTHER = 4
@@ -41,7 +41,7 @@ def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders |
         answer = _explain(checks, Scope.of(graph))
         if drift := _control(checks, concluding=answer.conclusion.reason != "budget"):
             return drift
-    except Wanted as wanted:
+    except RunsNeeded as wanted:
         # Among builds that merely scatter, halving always ends somewhere, so that is no likely answer.
         is_slight = are_within_scatter(checks.runs, *_ends(graph))
         return replace(wanted.orders, likely=None if is_slight else checks.likely)
@@ -165,7 +165,7 @@ def _with_it_undone(checks: Checks, scope: Scope, answer: Answer) -> Answer:
     return replace(answer, checks=(rebuilt, undone, lasting, *later.checks), further=(second, *later.further))
 
 
-def _beside_the_old_end(checks: Checks, undone: Check) -> Check:
+def _beside_the_old_end(checks: Checks, undone: Attempt) -> Attempt:
     """Being on the good side of the threshold is not yet a cure: up to half of the gap may be left."""
     old, new, by_build = checks.graph.old[0], checks.graph.new, checks.evidence.by_build
     builds = checks.build(old), checks.without(undone.culprit).build(new)

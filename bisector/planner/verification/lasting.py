@@ -6,7 +6,7 @@ from bisector.planner.paths import fill, longest_path, merges_that_bring_in, str
 from bisector.planner.records import Conclusion
 from bisector.planner.scope import Scope
 from bisector.planner.verification.checks import Checks, want
-from bisector.planner.verification.records import Batch, Check
+from bisector.planner.verification.records import Attempt, Batch
 
 # No untested stretch is longer than a sixteenth of the range, or a quarter of what follows if each needs a build.
 PARTS_OF_THE_RANGE, PARTS_OF_WHAT_FOLLOWS = 16, 4
@@ -15,7 +15,7 @@ AS_EXPECTED = 0.9
 RUNS_READ = 3  # of each node, to see how it fails
 
 
-def lasts(checks: Checks, found: Conclusion, also: Sequence[int] = ()) -> Check:
+def lasts(checks: Checks, found: Conclusion, also: Sequence[int] = ()) -> Attempt:
     """Tests `also` too. A check that fails holds the one node at which the change is gone."""
     graph, suspect = checks.graph, found.boundary[0]
     path = longest_path(graph, suspect, graph.new)
@@ -70,7 +70,7 @@ def _where_the_failure_changes(
         yield from fill(path, (start, stop), (stop - start - 1) // 2, untestable)
 
 
-def _check(checks: Checks, suspect: int, nodes: Sequence[int], *, passed: bool, untested: int = 0) -> Check:
+def _check(checks: Checks, suspect: int, nodes: Sequence[int], *, passed: bool, untested: int = 0) -> Attempt:
     runs = {node: checks.runs[node] for node in nodes if node not in checks.marked}
     marked = tuple(node for node in nodes if node in checks.marked)
-    return Check("lasts", suspect, passed, runs, checks.undone, marked, untested)
+    return Attempt("lasts", suspect, passed, runs, checks.undone, marked, untested)

@@ -76,7 +76,7 @@ class Drifted:
 
 
 @dataclass(frozen=True)
-class Check:
+class Attempt:
     """One attempt to refute `culprit`. It holds runs, not counts, so that it can tell only of what was run."""
 
     kind: Literal["rebuilt", "undone", "lasts"]
@@ -101,7 +101,7 @@ class Step:
 @dataclass(frozen=True)
 class Answer:
     conclusion: Conclusion
-    checks: tuple[Check, ...] = ()
+    checks: tuple[Attempt, ...] = ()
     further: tuple[int, ...] = ()
     share: float | None = None  # of the gap between the ends' measurements
     healed: int | None = None  # a node before the culprit that shows a change which did not last
@@ -110,7 +110,7 @@ class Answer:
     own_threshold: bool = False  # the culprit's step does not cross the oracle's threshold
 
 
-class Wanted(Exception):
+class RunsNeeded(Exception):
     """Ends a decision that needs more runs. It lets the checks be written as straight-line code."""
 
     def __init__(self, orders: Orders) -> None:

@@ -21,7 +21,7 @@ from bisector.planner.scope import Scope
 from bisector.planner.verification.checks import Checks, want
 from bisector.planner.verification.lasting import lasts
 from bisector.planner.verification.measurements import PLAIN_SHARE, WITHIN_SCATTER, in_turn, noise_of, values_of
-from bisector.planner.verification.records import Batch, Build, Check, Step, Stopped
+from bisector.planner.verification.records import Attempt, Batch, Build, Step, Stopped
 
 # A rise is followed while it is this much of the gap, and of what was left to explain: a slope costs under 15 builds.
 LEAST_OF_THE_GAP, LEAST_OF_THE_REST = 0.03, 0.15
@@ -37,13 +37,13 @@ SAMPLED, SAMPLED_AFTER_A_FALL = 10, 24
 class Found:
     step: Step
     conclusion: Conclusion
-    checks: tuple[Check, ...]
+    checks: tuple[Attempt, ...]
 
 
 class Steps:
     """`crossing` is the step that crosses the threshold, already verified, if that is a plain one."""
 
-    def __init__(self, checks: Checks, crossing: Conclusion | None, done: tuple[Check, ...]) -> None:
+    def __init__(self, checks: Checks, crossing: Conclusion | None, done: tuple[Attempt, ...]) -> None:
         self.checks, self.graph, self.scope = checks, checks.graph, Scope.of(checks.graph)
         # A node that was built again is measured by its latest build, which shares nothing with the search.
         latest = {node: values_of(checks.evidence.by_build[checks.build(node)]) for node in checks.runs}
