@@ -77,10 +77,11 @@ class Build:
             self._search_paths, hidden = self._environment.search_paths(
                 self._layout, self._slot.path, self.supplies, ends
             )
-            names = sorted({os.path.basename(path) for path in hidden})[:3]
-            self.notes += [
-                f"This machine's own {name} was hidden, so that only a candidate's could run." for name in names
-            ]
+            if names := sorted({os.path.basename(path) for path in hidden}):
+                others = f", with {len(names) - 1} more of the engine's files" * (len(names) > 1)
+                self.notes.append(
+                    f"This machine's own {names[0]} was hidden{others}, so that only a candidate's could run."
+                )
 
     def unread_files(self) -> list[str]:
         """The files of the checkout that neither the build nor its runs so far have read. Empty if that is unknown."""

@@ -35,11 +35,16 @@ class Corrections:
     targets: dict[str, Ruling] = field(default_factory=dict)  # cover every run of the target with that key
     marked: dict[str, Verdict] = field(default_factory=dict)  # candidates that the search must take as settled
     marked_keys: list[str] = field(default_factory=list)  # their targets, as a patched tree has the same candidate
+    unjudged: list[int] = field(default_factory=list)  # runs that only a person could judge, and none has
     notes: list[str] = field(default_factory=list)
 
     def ruling(self, step: PlanningStep, oracle: Oracle, run: Observation) -> Ruling | None:
         if not self.notes:
             return None
+        if run.number in self.unjudged:
+            return Ruling(
+                "untestable", "A person found a fault that the oracle misses, and has not judged this output."
+            )
         read = reading(step, oracle, run)
         narrow = self.targets.get(run.target_key) or self.outputs_at.get((run.target_key, read.output))
         wide = self.outputs.get(read.output or "")
@@ -68,6 +73,7 @@ def apply_corrections(step: PlanningStep, oracle: Oracle) -> Corrections:
             builder.correct(statement, step.runs[statement.about - 1])
         else:
             builder.mark(statement)
+    builder.find_unjudged()
     step.progress.verdicts = [one.model_dump(exclude_none=True) for one in builder.portable.values()]
     return builder.made
 
@@ -131,6 +137,24 @@ class _Builder:
                 self._cover(only.output, Ruling(verdict, reason, only.verdict))
                 said += f" That covers every run with the same output, on any {noun}."
         self.made.notes.append(said)
+
+    def find_unjudged(self) -> None:
+        """Once the oracle has missed the fault, a patch or a setting that gives a new output is no cure on its word."""
+        step, oracle = self.step, self.oracle
+        passed = [run for run in step.runs if reading(step, oracle, run).verdict == "good"]
+        # A candidate that was marked bad may simply have a flaky bug, which the oracle does see.
+        seen = {run.target_key for run in step.runs if reading(step, oracle, run).verdict == "bad"}
+        if missed := [run for run in passed if self._told(run) == "bad" and run.target_key not in seen]:
+            varied = [run for run in passed if not self.said.on_run(run, "good").candidate]
+            sound = {output_key(step, run) for run in passed if run not in varied}
+            sound -= {output_key(step, run) for run in missed}
+            self.made.unjudged = [
+                run.number for run in varied if not (self._told(run) or output_key(step, run) in sound)
+            ]
+
+    def _told(self, run: Observation) -> str | None:
+        ruling = self.made.ruling(self.step, self.oracle, run)
+        return run.correction or (ruling.verdict if ruling else None)
 
     def _why_alone(self, output: str, verdict: Verdict) -> str | None:
         if output in self.shared[verdict]:

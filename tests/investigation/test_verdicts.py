@@ -81,6 +81,20 @@ def test_marking_a_commit_that_does_not_build_settles_it_without_building_it(tmp
         mark(first, "v8", None)
 
 
+def test_a_new_output_is_no_cure_for_what_only_a_person_can_tell(tmp_path):
+    def patch(text):
+        return {"patch": f"--- a/engine\n+++ b/engine\n@@ -1,2 +1,2 @@\n #!/bin/bash\n-{REWORDED}\n+{text}\n"}
+
+    fixes = [patch("echo 'The wind piles up the water, and then it lets go of it again.'"), patch(SOUND)]
+    spec, shas = history(tmp_path, [SOUND, REWORDED], oracle="exit-code", fixes=fixes, min_failure_rate=0.9)
+    first = bisect(spec)
+    at_bad = next(run.number for run in runs_of(first) if run.candidate == shas[1])
+    result = finish(lambda db, session: overrule(db, session, first.id, at_bad, "bad")).result
+    assert result.culprit.id == shas[1]
+    assert [fix.verdict for fix in result.fixes] == ["untestable", "fixed"]
+    assert "has not judged this output" in result.fixes[0].reason
+
+
 def test_a_mark_fits_a_flaky_bug(tmp_path):
     flaky = f"if {every(tmp_path, 2)}; then {FAILS}; fi"
     spec, shas = history(tmp_path, [PASSES] * 2 + [flaky] * 4, budget={"runs": 6})
