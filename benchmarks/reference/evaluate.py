@@ -16,13 +16,23 @@ from pathlib import Path
 from score import readings
 
 from bisector.capture import Capture, Token
-from bisector.judges import open_judge
+from bisector.judges import encoder, open_judge
 from bisector.oracles import Endpoints, Wanted, learn
 from bisector.oracles.reference.measures import read_differently
 from bisector.spec import OracleSpec
 
 TOP_K = 5  # as in most of vLLM's own tests
 assess = cache(open_judge("text").assess)
+
+
+@cache
+def nearness_of(text, others):
+    return encoder.nearness(text, others)
+
+
+def nearness(text, others):
+    """The check of an answer's topic, which a job has with the torch extra."""
+    return nearness_of(text, tuple(others))
 
 
 def runs_in(files, *, sampled):
@@ -39,7 +49,9 @@ def is_blamed(kind, good, bad, *, sampled, **evidence):
     """Greedy runs repeat themselves. There is one sampled run of a change, which has to stand for all."""
     prompts = [reply.prompt for reply in bad.replies]
     good = good if sampled else [replace(good[0]) for _ in range(3)]
-    endpoints = Endpoints(good, [bad] * 6, prompts, "", assess, () if sampled else prompts, **evidence)
+    endpoints = Endpoints(
+        good, [bad] * 6, prompts, "", assess, () if sampled else prompts, nearness=nearness, **evidence
+    )
     oracle = learn(OracleSpec(kind=kind), endpoints)
     assert not isinstance(oracle, Wanted)
     return oracle.judge(bad).verdict == "bad" and oracle.judge(good[0]).verdict == "good"
