@@ -43,7 +43,7 @@ def decide(graph: Graph, state: State, log: Log, evidence: Evidence) -> Orders |
             return drift
     except RunsNeeded as wanted:
         # Among builds that merely scatter, halving always ends somewhere, so that is no likely answer.
-        is_slight = are_within_scatter(checks.runs, *_ends(graph))
+        is_slight = are_within_scatter(checks.runs, *_ends(graph), yardstick=log.yardstick)
         return replace(wanted.orders, likely=None if is_slight else checks.likely)
     except Stopped as stop:
         answer = Answer(_unfinished(checks, stop))
@@ -115,9 +115,11 @@ def _likely_revert(checks: Checks, found: Conclusion) -> list[int]:
 def _by_steps(checks: Checks, answer: Answer) -> Answer:
     """For a steady measurement, the largest step that stands out is the culprit. Any other answer stays as it is."""
     crossing = answer.conclusion if answer.conclusion.boundary else None
-    if are_blurred(checks.runs, *(ends := _ends(checks.graph))):
-        is_in_doubt = checks.log.yardstick and not checks.undone and are_within_scatter(checks.runs, *ends)
-        is_scatter = crossing and is_in_doubt and scatters(checks, crossing, SAMPLED)
+    ends, yardstick = _ends(checks.graph), checks.log.yardstick
+    is_slight = are_within_scatter(checks.runs, *ends, yardstick=yardstick)
+    # Without a yardstick, ends that are so near may be blurred although other builds differ plainly.
+    if are_blurred(checks.runs, *ends) and (yardstick or not is_slight):
+        is_scatter = crossing and is_slight and not checks.undone and scatters(checks, crossing, SAMPLED)
         return Answer(_no_step(checks, "scatter", None)) if is_scatter else answer
     steady = is_steady(checks.runs[ends[1]])
     if checks.undone or checks.marked or not (steady and Steps.can_measure(checks, crossing)):

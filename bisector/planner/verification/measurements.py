@@ -78,10 +78,11 @@ def are_blurred(runs: Mapping[int, Sequence[Run]], old: int, new: int) -> bool:
     return all(samples) and noise_of(samples) > BLURRED * abs(median(samples[1]) - median(samples[0]))
 
 
-def are_within_scatter(runs: Mapping[int, Sequence[Run]], old: int, new: int) -> bool:
-    """Whether the ends differ by no more than two builds of equal code can."""
-    at_old, at_new = (values_of(runs.get(end, ())) for end in (old, new))
-    return bool(at_old and at_new) and abs(usual(at_new) - usual(at_old)) < WITHIN_SCATTER * abs(usual(at_old))
+def are_within_scatter(runs: Mapping[int, Sequence[Run]], good: int, bad: int, *, yardstick: bool) -> bool:
+    """Whether the ends differ by no more than two builds of equal code can. Only a mean shows a flaky bug."""
+    at_good, at_bad = (values_of(runs.get(end, ())) for end in (good, bad))
+    typical = usual if yardstick or is_steady(runs.get(bad, ())) else fmean
+    return bool(at_good and at_bad) and abs(typical(at_bad) - typical(at_good)) < WITHIN_SCATTER * abs(typical(at_good))
 
 
 def share_of(curve: Curve, old: int, new: int, culprit: int, parents: Sequence[int]) -> float | None:
