@@ -6,7 +6,7 @@ python benchmarks/symptoms.py slightly [JOBS]      5% slower, with `oracle: spee
 python benchmarks/symptoms.py json MODEL           conda-forge's llama.cpp stops giving JSON; MODEL is a GGUF file
 python benchmarks/symptoms.py memory MODEL         conda-forge's llama.cpp needs more memory
 
-After JOBS, `idle` or `busy` has all of them run in that way.
+After JOBS, `idle` or `busy` has all of them run in that way. The variable PROGRAM is `awk` or `chain`.
 """
 
 import os
@@ -25,11 +25,16 @@ from prebuilt import search
 from support.history import planted
 
 COMMITS = 16
-# About a tenth of a second. With no oracle named, a slowdown must also come to 25 ms, so that one gets a longer run.
-STEPS = {"same": 3_000_000, "slower": 6_000_000, "slightly": 3_000_000}
-# It computes, and does not sleep, so that a busy machine slows it as it would an engine.
-PROGRAM = """awk 'BEGIN { for (i = 0; i < %d; i++) sum += i * i }'
-echo 'The moon pulls on the oceans, and the water gathers in two bulges that move around the planet.'"""
+# Each computes, and does not sleep, so that a busy machine slows it as it would an engine. Each has its steps for a
+# tenth of a second. On a virtual machine, awk's time swings by 40% as other guests share its core. Each step of the
+# chain waits for the last, so that one hardly notices them.
+PROGRAMS = {
+    "awk": ("awk 'BEGIN {{ for (i = 0; i < {steps}; i++) sum += i * i }}'", 3_000_000),
+    "chain": ("{folder}/chain {steps}", 80_000_000),
+}
+CHAIN = """#include <stdlib.h>
+int main(int c, char **v) { unsigned long x = 1; for (long i = atol(v[1]); i; i--) x = x * x + 1; return x == 0; }"""
+SAYS = "echo 'The moon pulls on the oceans, and the water gathers in two bulges that move around the planet.'"
 PLANTED = {"same": (0, "auto", True), "slower": (0.3, "auto", True), "slightly": (0.05, "speed", False)}
 QUESTION = "Why is the sky blue?"
 JSON_MODE = {
@@ -55,7 +60,10 @@ def busy_core():
 
 def one_job(folder, name, at):
     slowdown, oracle, _ = PLANTED[name]
-    before, after = PROGRAM % STEPS[name], PROGRAM % (STEPS[name] * (1 + slowdown))
+    command, steps = PROGRAMS[os.environ.get("PROGRAM", "awk")]
+    steps *= 2 if name == "slower" else 1  # with no oracle named, a slowdown must also come to 25 ms
+    subprocess.run(["cc", "-O1", "-xc", "-", "-o", folder / "chain"], input=CHAIN, text=True, check=True)
+    before, after = (f"{command.format(folder=folder, steps=int(steps * by))}\n{SAYS}" for by in (1, 1 + slowdown))
     spec, culprit = planted(folder, before, after, COMMITS, at=at, oracle=oracle)
     job = search(spec, BISECTOR_HOME=str(folder / "home"), BISECTOR_JUDGE="text")
     outcome, named = job["result"]["outcome"], job["result"]["culprit"]
