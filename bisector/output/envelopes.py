@@ -39,7 +39,8 @@ def open_envelopes(output: str) -> tuple[tuple[Reply, ...], str]:
             _read(stream, document)
             stream, stream_id = None if _closes_reply(head) else stream, head.get("id")
         else:
-            _read(whole := {}, document)
+            whole: dict[int, Answer] = {}
+            _read(whole, document)
             is_an_answer = _is_an_answer(head, whole)
             if not is_an_answer or "embedding" in output[start : start + 200]:
                 opened.append((head.get("prompt"), whole))
