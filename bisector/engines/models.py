@@ -52,12 +52,14 @@ def variable_for(name: str) -> str:
 
 def pin_models(spec: JobSpec, admin: bool) -> dict[str, str]:
     """The commit of each Hugging Face model. The worker's own models are checked, and have no revision."""
-    revisions = {}
+    revisions, fixed = {}, _fixed(spec)
     for name, model in spec.models.items():
-        if name not in _fixed(spec):
-            if model.hf and spec.untrusted:  # only to refuse a private one
-                hub.listing(name, model, model.revision, admin, untrusted=True)
-        elif model.hf:
+        if (
+            name not in fixed and model.hf and spec.untrusted
+        ):  # the searched one, asked for only to refuse a private one
+            hub.listing(name, model, model.revision, admin, untrusted=True)
+    for name, model in fixed.items():
+        if model.hf:
             revisions[name], _ = hub.listing(name, model, model.revision, admin, spec.untrusted)
         else:
             _on_worker(name, model, admin, RunSettings.load())

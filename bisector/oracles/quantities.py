@@ -8,7 +8,7 @@ from bisector.capture import Capture, CaptureNeeds
 from bisector.oracles.base import fingerprint, generated, showing
 from bisector.oracles.detector import Quantity, Symptom
 from bisector.oracles.records import Endpoints, Judgement, Wanted
-from bisector.oracles.threshold import LOOKS, cut, evened, is_higher, overlap
+from bisector.oracles.threshold import LOOKS, cut, evened, is_higher, overlap, scaled
 from bisector.output.failure import was_run
 from bisector.planner.verification.measurements import usual
 
@@ -33,7 +33,7 @@ class Measured(Symptom):
     def __init__(self, quantity: Quantity, name: str, good: Sequence[float], bad: Sequence[float]) -> None:
         self.quantity, self.kind, self.name, self.drifts = quantity, quantity.kind, name, quantity.drifts
         self.good = usual(good)
-        self.bad = median(evened(b, [g], self.good, self.good) for g, b in zip(good, bad, strict=True))
+        self.bad = median(scaled(b, g, self.good) for g, b in zip(good, bad, strict=True))
         signed = _signed(quantity, good, bad)
         self.is_blurred = quantity.drifts and overlap(*signed)
         self.is_close = self.is_blurred and abs(self.bad - self.good) < WANDERING * abs(self.good)

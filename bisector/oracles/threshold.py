@@ -25,12 +25,13 @@ def evened(value: float, yardsticks: Sequence[float], good: float, bad: float) -
     """
     if not (known := list(filter(math.isfinite, yardsticks))) or not math.isfinite(bad - good):
         return value
+    near = [one for one in known if abs(scaled(value, one, good) - (good + bad) / 2) < NEAR * abs(bad - good)]
+    return scaled(value, median(near or known), good)
 
-    def scaled(now: float) -> float:
-        return value * good / now if good * now > 0 else value + good - now
 
-    near = [one for one in known if abs(scaled(one) - (good + bad) / 2) < NEAR * abs(bad - good)]
-    return scaled(median(near or known))
+def scaled(value: float, yardstick: float, level: float) -> float:
+    """What `value` would have been had its yardstick measured `level`. A ratio means nothing at or across zero."""
+    return value * level / yardstick if level * yardstick > 0 else value + level - yardstick
 
 
 def overlap(good: Sequence[float], bad: Sequence[float]) -> bool:

@@ -1,7 +1,5 @@
 """Real histories and scripts that mislead a search, and what verification makes of them."""
 
-import pytest
-
 from bisector.spec import Budget
 from bisector.store import jobs
 from support.history import FAILS, PASSES, Repo, engine, planted
@@ -140,7 +138,7 @@ def test_a_machine_that_slows_down_gets_a_yardstick(tmp_path):
     ms = [timing.replace("{}", level) for level in ("1000", "1100")]
     spec, culprit = planted(tmp_path, *ms, count=4, oracle=MILLISECONDS)
     document = bisect(spec)
-    assert (document.result.culprit.id, document.result.share) == (culprit, pytest.approx(1))
+    assert (document.result.culprit.id, document.result.share) == (culprit, 1.0)
     assert "the whole gap" in document.result.summary
     assert "drift" in notes(document)
 

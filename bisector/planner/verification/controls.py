@@ -72,10 +72,9 @@ def check_for_drift(log: Log, evidence: Evidence, good: int, bad: int, *, conclu
     latest = values_of(controls[-SHIFTED_RUNS:])
     seems_bad = all(run.verdict == "bad" for run in controls[-SHIFTED_RUNS:])
     if len(latest) == SHIFTED_RUNS and (min(latest) > high or max(latest) < low or seems_bad):
-        measured = zip((run.number for run in controls), values_of(controls), strict=True)
         harmless = max(margin, HARMLESS_SHIFT * gap)
-        sound_until = max((number for number, value in measured if abs(value - level) <= harmless), default=0)
-        return Drifted(sound_until, level, median(latest))
+        sound = (run.number for run in controls if run.value is not None and abs(run.value - level) <= harmless)
+        return Drifted(max(sound, default=0), level, median(latest))
     unchecked = sum(1 for _ in takewhile(lambda run: run.build != control, reversed(since)))
     shifted = bool(latest) and not low <= latest[-1] <= high and since[-1].value is not None
     due = unchecked >= (1 if concluding else RUNS_BETWEEN_MEASUREMENTS)
